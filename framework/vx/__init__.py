@@ -1,0 +1,9 @@
+"""Train image classifiers when labels are scarce.
+
+The public names are in __init__.pyi. They load on first use, so that listing and help don't wait for torch.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,44 @@
+# The public API. lazy_loader reads this file too, and imports each name on first use.
+from .components.options import Count as Count
+from .components.options import Fraction as Fraction
+from .components.options import NonNegative as NonNegative
+from .components.options import Positive as Positive
+from .components.registry import datasets as datasets
+from .components.registry import loss as loss
+from .components.registry import losses as losses
+from .components.registry import models as models
+from .components.registry import strategies as strategies
+from .data.batches import Batch as Batch
+from .data.batches import Stream as Stream
+from .data.dataset import Dataset as Dataset
+from .data.dataset import Sample as Sample
+from .data.dataset import from_arrays as from_arrays
+from .data.download import download as download
+from .data.download import download_failed as download_failed
+from .data.folders import read_folder as read_folder
+from .data.images import Images as Images
+from .data.labels import read_labels as read_labels
+from .data.neighbours import nearest as nearest
+from .errors import UserError as UserError
+from .errors import did_you_mean as did_you_mean
+from .files import data_dir as data_dir
+from .recipe.schema import Augment as Augment
+from .runs.folder import Run as Run
+from .tools.check import check as check
+from .tools.preview import preview as preview
+from .tools.run import run as run
+from .training.heads import fit_linear as fit_linear
+from .training.model import Averaged as Averaged
+from .training.model import Model as Model
+from .training.processes import gather as gather
+from .training.scoring import Accuracy as Accuracy
+from .training.scoring import Knn as Knn
+from .training.strategy import Epoch as Epoch
+from .training.strategy import HeadStrategy as HeadStrategy
+from .training.strategy import Strategy as Strategy
+from .training.task import Task as Task
+from .training.weights import hub_weights as hub_weights
+from .training.weights import load_weights as load_weights
+from .training.weights import read_weights as read_weights
+
+__version__: str

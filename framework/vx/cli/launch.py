@@ -1,0 +1,45 @@
+"""Starting one process for each device on this machine."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+
+GRACE_SECONDS = 0.5
+
+
+def launch(arguments: list[str], devices: int) -> int:
+    """Run `vx ARGUMENTS` once a device, as torchrun would. The first to fail ends them all."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    shared = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // devices))} | dict(os.environ)
+    shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(devices)}
+    with ExitStack() as stack:
+        # When one process fails, the rest complain of a lost connection. Only the cause is shown.
+        logs = [
+            stack.enter_context(tempfile.TemporaryFile("w+")) if rank else None for rank in range(devices)
+        ]
+        workers = []
+        for rank, log in enumerate(logs):
+            environment = shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+            worker = subprocess.Popen([sys.executable, "-m", "vx", *arguments], env=environment, stderr=log)
+            workers.append(stack.enter_context(worker))
+            stack.callback(worker.kill)
+        while True:
+            codes = [worker.poll() for worker in workers]
+            if all(code == 0 for code in codes):
+                return 0
+            if any(codes):
+                time.sleep(GRACE_SECONDS)  # The cause may be a user's mistake in a process still exiting.
+                if workers[0].poll() == 2:
+                    return 2
+                rank, code = next((rank, code) for rank, code in enumerate(codes) if code)
+                if log := logs[rank]:
+                    log.seek(0)
+                    sys.stderr.write(f"Process {rank} failed:\n{log.read()}")
+                return 2 if code == 2 else 1
+            time.sleep(0.05)

@@ -1,0 +1,76 @@
+"""What a dataset plugin returns."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vx.errors import UserError, did_you_mean
+
+Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One image: a file, or a uint8 array of shape [H, W] or [H, W, 3]."""
+
+    name: str
+    source: Path | Pixels
+    label: str | None = None
+
+
+@dataclass
+class Dataset:
+    """Class names and lists of images.
+
+    vx cuts an empty `validation` or `test` from `train`. Labels in `unlabeled` only measure
+    pseudo-labels: no strategy sees them. `notes` are shown to the user and kept with the run.
+    """
+
+    classes: list[str]
+    train: list[Sample]
+    validation: list[Sample] = field(default_factory=list)
+    test: list[Sample] = field(default_factory=list)
+    unlabeled: list[Sample] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def parts(self) -> dict[str, list[Sample]]:
+        return {
+            "train": self.train,
+            "validation": self.validation,
+            "test": self.test,
+            "unlabeled": self.unlabeled,
+        }
+
+    def check(self) -> None:
+        if not any(self.parts().values()):
+            raise UserError("The dataset has no images.")
+        known = set(self.classes)
+        if len(known) < len(self.classes):
+            raise UserError("The dataset lists a class twice.")
+        for split, samples in self.parts().items():
+            for sample in samples:
+                if sample.label not in known and not (split == "unlabeled" and sample.label is None):
+                    raise UserError(
+                        f"{sample.name} in the {split} split has the class '{sample.label}', which "
+                        f"training lacks. {did_you_mean(str(sample.label), known)}"
+                    )
+
+
+def from_arrays(
+    images: Iterable[Pixels], labels: Iterable[int], classes: Sequence[str], prefix: str
+) -> list[Sample]:
+    """Samples named `prefix/0`, `prefix/1` and so on. A negative label means none."""
+    return [
+        Sample(f"{prefix}/{index}", image, classes[label] if label >= 0 else None)
+        for index, (image, label) in enumerate(zip(images, labels, strict=True))
+    ]
+
+
+def natural(text: str) -> tuple[list[int | str], str]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"(\d{1,100})", text.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], text

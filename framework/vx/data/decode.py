@@ -1,0 +1,160 @@
+"""The one image loader and the one preprocessing, for training, scoring and prediction alike."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from vx.data.dataset import Pixels
+
+MAX_PIXELS = 256_000_000
+LARGE = 20_000_000
+VERSION = 1  # Part of every cache key. Raise it when a change here changes pixels.
+RESIZE_RULE = (
+    "Turn the image upright by its EXIF tag, put any transparency on white, convert to RGB, and resize "
+    "the whole image to image_size x image_size with Pillow's BICUBIC filter, without cropping. Open "
+    "JPEG files with image.draft(None, (2 * image_size, 2 * image_size)) for identical pixels."
+)
+HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
+}
+# Pillow knows more formats, but some of them start other programs.
+FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000"]
+HEIC_HINT = "HEIC needs vx's heic extra: pip install pillow-heif"
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+EXIF_ORIENTATION = 0x0112
+
+if find_spec("pillow_heif"):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    SUFFIXES |= HEIC_SUFFIXES
+    FORMATS.append("HEIF")
+if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit refuses the photographs of 200-megapixel phones.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
+
+_one_large_image = threading.Lock()
+
+Source = Path | Pixels | Image.Image
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Unreadable(Exception):
+    """An image that can't be used. The message says why."""
+
+
+def decode(source: Source, size: int, *other_sizes: int) -> tuple[list[Pixels], float]:
+    """The whole image as RGB squares [side, side, 3] of each size, and its width over its height.
+
+    The square of `size` is what a network sees. It doesn't depend on `other_sizes`.
+    """
+    too_large = f"more than {MAX_PIXELS:,} pixels, the limit"
+    try:
+        with _open(source) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Unreadable(too_large)
+            if isinstance(source, Path):
+                image.draft(None, (2 * size, 2 * size))
+            with _one_large_image if image.width * image.height > LARGE else nullcontext():
+                rgb = _upright(image, _to_rgb(image))
+                squares = [rgb.resize((n, n), Image.Resampling.BICUBIC) for n in (size, *other_sizes)]
+            return [np.asarray(square) for square in squares], rgb.width / rgb.height
+    except Image.DecompressionBombError:
+        raise Unreadable(too_large) from None
+    except UnidentifiedImageError:
+        raise Unreadable(_why_unknown(source)) from None
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise a dozen kinds.
+        raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+
+def _open(source: Source) -> Image.Image | nullcontext[Image.Image]:
+    if isinstance(source, Path):
+        return Image.open(source, formats=FORMATS)
+    if isinstance(source, Image.Image):
+        return nullcontext(source)
+    if source.dtype != np.uint8:
+        raise Unreadable(f"an array of {source.dtype}, where uint8 is needed")
+    return Image.fromarray(source)
+
+
+def _why_unknown(source: Source) -> str:
+    with Path(str(source)).open("rb") as file:
+        start = file.read(12)
+    if start[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1") and "HEIF" not in FORMATS:
+        return HEIC_HINT
+    return "not an image" if start else "an empty file"
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    image.load()
+    if image.mode.startswith(("I", "F")):
+        return _deep_grey_to_rgb(image)
+    if image.has_transparency_data:
+        straight = {"La": "LA"}.get(image.mode, "RGBA")
+        rgba = image.convert(straight).convert("RGBA") if image.mode != "RGBA" else image
+        white = Image.new("RGB", image.size, "white")
+        white.paste(rgba, mask=rgba)
+        return white
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _deep_grey_to_rgb(image: Image.Image) -> Image.Image:
+    """Pillow's `convert` would clip everything above 255 to white."""
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    low, high = min(float(values.min()), 0), float(values.max())
+    ranges = (1, 255, 65535) if image.mode == "F" else (65535,)
+    white = next((limit for limit in ranges if high <= limit), high)
+    grey = ((values - low) * (255 / (white - low))).round().astype(np.uint8)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey).convert("RGB")
+
+
+def _upright(original: Image.Image, rgb: Image.Image) -> Image.Image:
+    turn = None
+    with suppress(Exception):  # Damaged metadata doesn't spoil good pixels.
+        turn = UPRIGHT.get(original.getexif().get(EXIF_ORIENTATION, 1))
+    return rgb if turn is None else rgb.transpose(turn)
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
+    """Map in order on threads, a bounded way ahead. Pillow and hashlib release the GIL."""
+
+    def attempt(item: T) -> R | Unreadable:
+        try:
+            return work(item)
+        except Unreadable as error:
+            return Unreadable(str(error))  # Without the traceback, which holds the pixels.
+
+    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+    pending: deque[Future[R | Unreadable]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(attempt, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

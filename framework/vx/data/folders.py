@@ -1,0 +1,113 @@
+"""Reading a dataset from the ways that people arrange folders."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vx.data.dataset import Dataset, Sample, natural
+from vx.data.labels import clean, read_labels
+from vx.data.scan import Parts, Scanner
+from vx.errors import UserError, some
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "labeled", "labelled"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing", "evaluation"), "test"),
+    **dict.fromkeys(("unlabeled", "unlabelled"), "unlabeled"),
+}
+
+Placed = dict[Sample, Parts]  # Each image with the part of its path that is still to be read.
+
+
+def class_folder(parts: Parts) -> str | None:
+    return clean(parts[0]) if len(parts) > 1 else None
+
+
+def read_folder(
+    root: Path,
+    *,
+    labels: Path | None = None,
+    unlabeled: Path | None = None,
+    classes: Sequence[str] = (),
+    label_of: Callable[[Parts], str | None] = class_folder,
+) -> Dataset:
+    """Read class folders, split folders of them, or any images with a CSV of `labels`.
+
+    `label_of` gets an image's path below its split folder, in parts. `classes` fixes their order.
+    """
+    scanner = Scanner()
+    pool = [
+        Sample("/".join((unlabeled.name, *parts)), unlabeled.joinpath(*parts))
+        for parts in (scanner.walk(unlabeled) if unlabeled else ())
+        if unlabeled
+    ]
+    if unlabeled and not pool:
+        raise UserError(" ".join([f"There are no images in {unlabeled}.", *scanner.notes()]))
+    found = {Sample("/".join(parts), root.joinpath(*parts)): parts for parts in scanner.walk(root)}
+    if not found:
+        raise UserError(" ".join([f"There are no images in {root}.", *scanner.notes()]))
+    if unlabeled and unlabeled != root and unlabeled.is_relative_to(root):
+        inside = {sample.source for sample in pool}
+        found = {sample: parts for sample, parts in found.items() if sample.source not in inside}
+    else:
+        inside = {sample.source for sample in found}
+        pool = [sample for sample in pool if sample.source not in inside]
+
+    typed = read_labels(labels, [*found, *pool]) if labels else None
+    splits = _by_split(_unwrap(found, set(classes)))
+    splits["unlabeled"] |= dict.fromkeys(pool, ())
+    dataset = Dataset(list(classes), [], notes=scanner.notes())
+    unused: Counter[str] = Counter()
+    for split, images in splits.items():
+        for sample, parts in _unwrap(images, set(dataset.classes)).items():
+            if typed is not None:
+                label = typed.get(sample)
+            else:
+                label = label_of(parts) if split in ("train", "validation", "test") else None
+            if label is not None:
+                dataset.parts().get(split.replace("unlabeled", "train"), dataset.train).append(
+                    replace(sample, label=label)
+                )
+            elif split in ("train", "unlabeled"):
+                dataset.unlabeled.append(sample)
+            else:
+                unused[sample.name.rpartition("/")[0]] += 1
+        dataset.classes = list(classes) or sorted({str(s.label) for s in dataset.train}, key=natural)
+    if unused:
+        dataset.notes.append(f"Not used, for want of labels: {unused.total()} images in {some(unused)}.")
+    return dataset
+
+
+def _unwrap(images: Placed, classes: set[str]) -> Placed:
+    """Step into the lone folder that unzipping adds."""
+    while images:
+        tops = {parts[:1] for parts in images.values()}
+        holds_folders = sum(len(parts) > 2 for parts in images.values()) > len(images) / 2
+        if len(tops) > 1 or not holds_folders or clean(next(iter(tops))[0]) in classes:
+            break
+        images = {sample: parts[1:] for sample, parts in images.items() if len(parts) > 1}
+    return images
+
+
+def _by_split(images: Placed) -> dict[str, Placed]:
+    """Sort images by their split folders. 'other' is for those that no split can take."""
+    splits: dict[str, Placed] = {name: {} for name in ("train", "unlabeled", "validation", "test", "other")}
+
+    def split_of(parts: Parts) -> str | None:
+        return SPLIT_NAMES.get(parts[0].casefold()) if len(parts) > 1 else None
+
+    has_train_folder = any(split_of(parts) == "train" for parts in images.values())
+    course_layout = False
+    for sample, parts in images.items():
+        split = split_of(parts)
+        if split:
+            parts = parts[1:]
+            if split == "train" and split_of(parts) in ("train", "unlabeled"):
+                course_layout |= parts[0].casefold().endswith(("labeled", "labelled"))
+                split, parts = split_of(parts), parts[1:]
+        splits[split or ("other" if has_train_folder else "train")][sample] = parts
+    # Beside training/labeled, a lone testing/00 is there only to please torchvision's loader.
+    if course_layout and len({parts[0] for parts in splits["test"].values()}) == 1:
+        splits["other"] |= splits.pop("test")
+    return splits

@@ -1,0 +1,79 @@
+"""Content hashes of images, remembered for as long as their files don't change."""
+
+import hashlib
+import json
+import stat
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from vx.data.dataset import Sample
+from vx.data.decode import Unreadable, in_parallel
+from vx.errors import UserError
+from vx.files import cache_dir, read_json, write_json
+
+SETTLED_SECONDS = 2  # On a coarse clock, a file this young could change again and keep its time.
+
+
+def digest(*parts: object) -> str:
+    """32 hex digits that stand for some JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def hash_images(samples: Sequence[Sample]) -> list[str | Unreadable]:
+    hashes: dict[int, str | Unreadable] = {}
+    folders: defaultdict[Path, dict[int, Path]] = defaultdict(dict)
+    for index, sample in enumerate(samples):
+        if isinstance(sample.source, Path):
+            folders[sample.source.parent][index] = sample.source
+        else:
+            content = str(sample.source.shape).encode() + sample.source.tobytes()
+            hashes[index] = hashlib.sha256(content).hexdigest()[:32]
+    for folder, files in folders.items():
+        hashes.update(_hash_folder(folder, files))
+    return [hashes[index] for index in range(len(samples))]
+
+
+def _hash_folder(folder: Path, files: dict[int, Path]) -> dict[int, str | Unreadable]:
+    record = cache_dir() / "hashes" / "v1-sha256" / f"{digest(folder.resolve())}.json"
+    known: dict[str, Any] = {}
+    with suppress(UserError, KeyError, TypeError):  # Absent or damaged: the files are hashed again.
+        saved = read_json(record)
+        known = saved["files"] if saved["check"] == digest(saved["files"]) else {}
+    hashes: dict[int, str | Unreadable] = {}
+    changed: dict[int, list[int]] = {}
+    for index, path in files.items():
+        try:
+            status = path.stat()
+        except OSError as error:
+            hashes[index] = Unreadable(error.strerror)
+            continue
+        # ctime catches a replacement that kept the old size and modification time.
+        stamp = [status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns]
+        if not stat.S_ISREG(status.st_mode):
+            hashes[index] = Unreadable("not a file")
+        elif known.get(path.name, [])[:-1] == stamp:
+            hashes[index] = known[path.name][-1]
+        else:
+            changed[index] = stamp
+    settled = time.time_ns() - SETTLED_SECONDS * 10**9
+    hashes.update(zip(changed, in_parallel(_hash_file, (files[index] for index in changed)), strict=True))
+    fresh = {
+        files[index].name: [*stamp, hashes[index]]
+        for index, stamp in changed.items()
+        if isinstance(hashes[index], str) and stamp[-1] < settled
+    }
+    if fresh:
+        write_json(record, {"files": known | fresh, "check": digest(known | fresh)}, indent=None)
+    return hashes
+
+
+def _hash_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError as error:
+        raise Unreadable(error.strerror) from error

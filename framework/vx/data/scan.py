@@ -1,0 +1,65 @@
+"""Finding the image files below a folder."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vx.data.dataset import natural
+from vx.data.decode import HEIC_HINT, HEIC_SUFFIXES, SUFFIXES
+from vx.errors import UserError, some
+
+JUNK = {
+    *("__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"),
+    *("system volume information", "lost+found"),
+}
+
+Parts = tuple[str, ...]
+
+
+@dataclass
+class Scanner:
+    """Walks folders in natural order, through links, and remembers what it passed over."""
+
+    passed_over: Counter[str] = field(default_factory=Counter)
+    empty_folders: list[Path] = field(default_factory=list)
+
+    def walk(self, folder: Path, parts: Parts = (), above: tuple[Path, ...] = ()) -> Iterator[Parts]:
+        """Each image's path below `folder`, in parts."""
+        real = folder.resolve()
+        if any(ancestor.is_relative_to(real) for ancestor in above):  # A link that leads back up.
+            return
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: natural(entry.name))
+        except OSError as error:
+            raise UserError(f"Can't read the folder {folder}: {error.strerror}.") from error
+        if parts and {"recipe.toml", "splits.csv"} <= {entry.name for entry in entries}:  # A run folder.
+            return
+        found = False
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name.casefold() in JUNK:
+                continue
+            suffix = Path(entry.name).suffix.lower()
+            if os.path.isdir(entry):  # noqa: PTH112  (entry.is_dir raises on a link to itself)
+                for image in self.walk(Path(entry), (*parts, entry.name), (*above, real)):
+                    found = True
+                    yield image
+            elif suffix in SUFFIXES:
+                found = True
+                yield (*parts, entry.name)
+            else:
+                self.passed_over[suffix or "without an extension"] += 1
+        if parts and not found:
+            self.empty_folders.append(folder)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.passed_over:
+            kinds = some((f"{count} {kind}" for kind, count in self.passed_over.most_common()), 10)
+            hint = f" {HEIC_HINT}" if HEIC_SUFFIXES & set(self.passed_over) else ""
+            notes.append(f"Passed over files that vx doesn't read as images: {kinds}.{hint}")
+        if self.empty_folders:
+            names = some(f"{folder.parent.name}/{folder.name}" for folder in self.empty_folders)
+            notes.append(f"Empty folders, with no images: {names}.")
+        return notes

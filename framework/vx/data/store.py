@@ -1,0 +1,86 @@
+"""Memory-mapped rows of one shape, looked up by the content hash of an image.
+
+A shard holds its keys and then its rows, and its name starts with its checksum. Shards never change, so
+runs can share a store without locks, and a run that is killed keeps the shards that it finished.
+"""
+
+import uuid
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vx import cache
+from vx.data.decode import VERSION
+from vx.files import atomic, cache_dir
+
+KEY = np.dtype("S32")
+SHARD_BYTES = 128_000_000
+
+
+class Store:
+    def __init__(self, kind: str, name: str, row: np.dtype[Any], wanted: Iterable[str]) -> None:
+        """Open the shards that hold any of the `wanted` keys."""
+        self.row = row
+        self._folder = cache_dir() / kind / f"v{VERSION}-{name}"
+        self._places: dict[str, tuple[NDArray[Any], int]] = {}
+        self._shards: list[Path] = []
+        missing = set(wanted)
+        for shard in sorted(self._folder.glob("*.rows")):
+            with suppress(OSError, ValueError):  # Evicted just now, or cut short: its rows are made again.
+                keys = self._keys(shard)
+                if not missing.isdisjoint(keys) and self._is_whole(shard):
+                    self._map(shard, keys)
+                    missing.difference_update(keys)
+                    shard.touch()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    def read(self, keys: Sequence[str], field: str) -> NDArray[Any]:
+        shape = self.row[field]
+        values = np.empty((len(keys), *shape.shape), shape.base)
+        for position, key in enumerate(keys):
+            rows, index = self._places[key]
+            values[position] = rows[field][index]
+        return values
+
+    def add(self, items: Iterable[tuple[str, tuple[Any, ...]]], per_shard: int = 8192) -> None:
+        stream, limit = iter(items), max(1, min(per_shard, SHARD_BYTES // self.row.itemsize))
+        for first in stream:
+            keys, rows = [], np.empty(limit, self.row)
+            for index, (key, row) in enumerate(chain([first], islice(stream, limit - 1))):
+                keys.append(key)
+                rows[index] = row
+            head, body = np.array(keys, KEY).tobytes(), rows[: len(keys)].view(np.uint8).data
+            shard = self._folder / f"{zlib.crc32(body, zlib.crc32(head)):08x}-{uuid.uuid4().hex[:12]}.rows"
+            with atomic(shard) as file:
+                file.write(head)
+                file.write(body)
+            self._map(shard, keys)
+            cache.shrink(cache.budget(), keep=self._shards)
+
+    def _keys(self, shard: Path) -> list[str]:
+        count = shard.stat().st_size // (KEY.itemsize + self.row.itemsize)
+        return [key.decode("latin-1") for key in np.fromfile(shard, KEY, count).tolist()]
+
+    def _map(self, shard: Path, keys: list[str]) -> None:
+        rows = np.asarray(np.memmap(shard, self.row, "r", len(keys) * KEY.itemsize, len(keys)))
+        self._places.update((key, (rows, index)) for index, key in enumerate(keys))
+        self._shards.append(shard)
+
+    @staticmethod
+    def _is_whole(shard: Path) -> bool:
+        checksum = 0
+        with shard.open("rb") as file:
+            while block := file.read(1 << 20):
+                checksum = zlib.crc32(block, checksum)
+        if not shard.name.startswith(f"{checksum:08x}"):
+            shard.unlink()
+            return False
+        return True

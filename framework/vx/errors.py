@@ -1,0 +1,22 @@
+"""The error that users can fix themselves."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A mistake in the user's input. The message gives the cause and the cure."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    known = sorted(choices)
+    if close := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {some(known, 20)}." if known else "There are none to choose from."
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items and a count of the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

@@ -1,0 +1,1 @@
+"""From a TOML file and command-line settings to a checked recipe."""

@@ -1,0 +1,171 @@
+"""What a recipe can say."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
+
+from vx.components.options import Count, Fraction, NonNegative, Positive, Settings
+from vx.components.registry import Choice
+
+FORMAT = 1
+MAX_IMAGE_SIZE = 4096
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not 0 < bounds[0] <= bounds[1]:
+        raise ValueError("Should be [low, high] with 0 < low <= high")
+    return bounds
+
+
+Ordered = AfterValidator(_ordered)
+Degrees = Annotated[float, Field(ge=0, le=180)]
+Hue = Annotated[float, Field(ge=0, le=0.5)]
+
+
+class Augment(Settings):
+    """Random changes to training images, drawn anew for each image. The defaults change nothing."""
+
+    crop: Annotated[tuple[Fraction, Fraction], Ordered] = Field(
+        (1.0, 1.0), description="Smallest and largest share of the area that a random crop keeps."
+    )
+    ratio: Annotated[tuple[float, float], Ordered] = Field(
+        (3 / 4, 4 / 3), description="Range of a crop's width over its height."
+    )
+    flip: Fraction = Field(0.0, description="Chance of a left-right flip.")
+    rotate: Degrees = Field(0.0, description="Largest rotation, in degrees either way.")
+    shear: Annotated[float, Field(ge=0, le=60)] = Field(0.0, description="Largest shear, in degrees.")
+    shift: Fraction = Field(0.0, description="Largest shift, as a share of the side.")
+    jitter: tuple[NonNegative, NonNegative, NonNegative, Hue] = Field(
+        (0.0, 0.0, 0.0, 0.0), description="Largest change of brightness, contrast, saturation and hue."
+    )
+    jitter_chance: Fraction = Field(0.8, description="Chance that an image's colours are jittered.")
+    grayscale: Fraction = Field(0.0, description="Chance of losing colour.")
+    distort: Annotated[int, Field(ge=0, le=8)] = Field(
+        0, description="How many of RandAugment's colour operations each image gets."
+    )
+    cutout: Fraction = Field(0.0, description="Largest side of a grey square, as a share of the image's.")
+
+
+class Optimizer(Settings):
+    name: Literal["adamw", "adam", "sgd"] = Field("adamw", description="`adamw`, `adam` or `sgd`.")
+    lr: Positive = Field(1e-3, description="Peak learning rate; 0.03 for `sgd`.")
+    weight_decay: NonNegative = Field(0.01, description="0 for `adam`, 0.0005 for `sgd`.")
+    momentum: Annotated[float, Field(ge=0, lt=1)] = Field(0.9, description="SGD's momentum; Adam's beta 1.")
+    backbone_factor: Positive | Literal["auto"] = Field(
+        "auto", description="The backbone's share of `lr`. `auto` is 0.1 for pretrained weights, else 1."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_by_name(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        defaults = {"sgd": {"lr": 0.03, "weight_decay": 5e-4}, "adam": {"weight_decay": 0.0}}
+        return defaults.get(str(table.get("name")), {}) | table
+
+
+class Train(Settings):
+    """The settings of one stage. `[train]` gives defaults for all stages."""
+
+    image_size: Annotated[int, Field(ge=4, le=MAX_IMAGE_SIZE)] = Field(
+        224, description="Side of the square that the network sees, in pixels."
+    )
+    batch_size: Count = Field(32, description="Images a step, over all devices.")
+    epochs: Count = Field(10, description="Passes over the strategy's images.")
+    min_steps: Count = Field(1, description="An epoch repeats its images until it has this many steps.")
+    schedule: Literal["cosine", "constant"] = Field("cosine", description="`cosine` or `constant` rate.")
+    warmup: Annotated[float, Field(ge=0, lt=1)] = Field(
+        0.1, description="Share of the stage over which the rate rises from zero."
+    )
+    clip: Positive | None = Field(None, description="Largest gradient norm.")
+    freeze: bool | str = Field(
+        False, description="`true` freezes the backbone; a layer's name freezes it up to and with that layer."
+    )
+    validate_every: Count = Field(
+        1, description="Epochs between validations. The last epoch is always scored."
+    )
+    patience: Count | None = Field(None, description="Stop after this many validations with no gain.")
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        "auto", description="Of training. `auto` is `bfloat16` where the hardware has it, else `float32`."
+    )
+    optimizer: Optimizer = Optimizer()
+    augment: Augment = Augment()
+
+
+class Split(Settings):
+    validation: Annotated[float, Field(ge=0, lt=1)] = Field(
+        0.1, description="Share of each class for validation, if the dataset has no such split."
+    )
+    test: Annotated[float, Field(ge=0, lt=1)] = Field(0.2, description="The same for the test split.")
+    labels_per_class: Count | None = Field(
+        None, description="Keep this many training labels a class; the other images become unlabelled."
+    )
+
+    @model_validator(mode="after")
+    def _leaves_training_images(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test should add up to less than 1")
+        return self
+
+
+class General(Settings):
+    """The keys above a recipe's first table."""
+
+    format: int = Field(FORMAT, description="The version of the recipe format.")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = Field(0, description="Decides splits, weights and views.")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
+        "auto", description="`cpu`, `cuda` or `mps`. `auto` takes the fastest."
+    )
+    tensorboard: bool = Field(False, description="Also log to TensorBoard (needs the `tensorboard` extra).")
+
+    @field_validator("format")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version != FORMAT:
+            raise ValueError(f"A newer vx is needed: this one reads format {FORMAT}")
+        return version
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    strategy: Choice
+    train: Train
+    init: str | Path | None  # An earlier stage, a model file, or None for the stage before.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    general: General
+    dataset: Choice
+    split: Split
+    model: Choice
+    stages: tuple[Stage, ...]
+
+    def as_table(self) -> dict[str, Any]:
+        """The recipe with every default filled in, as plain TOML values."""
+        stages = [
+            {"name": s.name, "init": s.init, **dict(s.train), "strategy": s.strategy} for s in self.stages
+        ]
+        tables = {"dataset": self.dataset, "split": self.split, "model": self.model, "stage": stages}
+        table: dict[str, Any] = plain_values(dict(self.general) | tables)
+        return table
+
+
+def plain_values(value: Any) -> Any:
+    """Turn checked options into what TOML and JSON can hold. TOML has no null, so None is left out."""
+    match value:
+        case Choice():
+            return plain_values(value.as_table())
+        case BaseModel():
+            return plain_values(dict(value))
+        case dict():
+            return {key: plain_values(item) for key, item in value.items() if item is not None}
+        case list() | tuple():
+            return [plain_values(item) for item in value]
+        case Path():
+            return value.as_posix()
+    return str(value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Running a recipe, and the files that a run leaves."""

@@ -1,0 +1,118 @@
+"""A run's folder: finding it, claiming it and reading it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from vx.errors import UserError
+from vx.files import PARTIAL, read_json
+
+FORMAT = 1
+RUNS = Path("runs")
+LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. `result` is its result.json."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def started(self) -> bool:
+        return (self.folder / "recipe.toml").is_file() and (self.folder / "stages").is_dir()
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / "result.json").is_file()
+
+    @property
+    def result(self) -> dict[str, Any]:
+        if not self.finished:
+            raise UserError(f"{self.folder} holds no finished run. `vx list runs` shows the runs here.")
+        result: dict[str, Any] = read_json(self.folder / "result.json")
+        if not isinstance(result, dict) or not isinstance(result.get("format"), int):
+            raise UserError(f"{self.folder / 'result.json'} wasn't written by vx.")
+        if result["format"] > FORMAT:
+            raise UserError(f"{self.folder} has run format {result['format']}. Upgrade to a newer vx.")
+        return result
+
+    def accuracy(self, split: str = "test") -> float | None:
+        """The accuracy on `validation` or `test`, or None if the run had no such split."""
+        value: float | None = (self.result.get(split) or {}).get("accuracy")
+        return value
+
+
+def find_runs(folder: Path) -> list[Run]:
+    """The runs in a folder and up to two levels below it, oldest first."""
+    recipes = [path for depth in range(4) for path in folder.glob("*/" * depth + "recipe.toml")]
+    runs = [Run(path.parent) for path in sorted(recipes, key=lambda path: path.stat().st_mtime)]
+    return [run for run in runs if run.started]
+
+
+def default_folder(name: str, resume: bool) -> Path:
+    """A new folder runs/NAME, runs/NAME-2 and so on; or, to resume, the latest of them."""
+    pattern = re.compile(rf"{re.escape(name)}(?:-(\d+))?")
+    taken = {int(m[1] or 1): path for path in RUNS.glob("*") if (m := pattern.fullmatch(path.name))}
+    if resume and taken:
+        return taken[max(taken)]
+    for number in count(max(taken, default=0) + 1):
+        folder = RUNS / (name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):  # Another run took it just now.
+            _make(RUNS, exist_ok=True)
+            _make(folder, exist_ok=False)
+            return folder
+    raise AssertionError
+
+
+def _make(folder: Path, exist_ok: bool) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=exist_ok)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and not exist_ok:
+            raise
+        raise UserError(f"Can't make the folder {folder}: {error.strerror}. Choose another --out.") from error
+
+
+@contextmanager
+def claim(run: Run, resume: bool) -> Iterator[None]:
+    """Hold the folder for one run. The system frees the lock if the process dies."""
+    from filelock import FileLock, Timeout
+
+    folder = run.folder
+    _make(folder, exist_ok=True)
+    lock = FileLock(folder / LOCK, timeout=0)
+    if not run.started and not _is_empty(folder):
+        raise UserError(f"{folder} isn't empty and holds no run. Choose another --out.")
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another run is using {folder}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise UserError(f"Can't write in {folder}: {error.strerror}. Choose another --out.") from error
+    try:
+        if run.started and not resume:
+            cure = "Choose another --out" if run.finished else "Add --resume to continue it, or change --out"
+            raise UserError(f"{folder} already holds a run. {cure}.")
+        for partial in folder.rglob(f".*{PARTIAL}"):
+            partial.unlink()
+        yield
+    finally:
+        lock.release()
+        if not run.started:  # A run that failed before it began leaves nothing behind.
+            with suppress(OSError):
+                (folder / LOCK).unlink(missing_ok=True)
+                folder.rmdir()
+
+
+def _is_empty(folder: Path) -> bool:
+    return all(
+        p.name.startswith(".") or (p.name == "stages" and not any(p.iterdir())) for p in folder.iterdir()
+    )

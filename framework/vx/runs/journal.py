@@ -1,0 +1,111 @@
+"""Telling of each epoch: in metrics.jsonl, in the terminal and in TensorBoard."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from vx.console import duration, note
+from vx.errors import UserError, some
+from vx.files import write_text
+from vx.training import processes
+from vx.training.loop import Line
+
+QUIET_SECONDS = 2  # Epochs shorter than this don't all get a line in the terminal.
+SHOWN = {"loss": "loss {:.4f}", "val_accuracy": "validation {:.1%}", "knn_accuracy": "kNN {:.1%}"}
+
+
+class Journal:
+    def __init__(self, folder: Path, began: float, tensorboard: bool) -> None:
+        self.folder, self.began = folder, began
+        self.lines: list[Line] = []
+        self._shown = self._saved = 0.0
+        self._board: Any = None
+        if tensorboard and processes.rank() == 0:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._board = SummaryWriter(str(folder / "tensorboard"))
+
+    @property
+    def seconds(self) -> float:
+        """Since the run began, not counting the time that it stood still."""
+        return round(time.monotonic() - self.began, 2)
+
+    def restore(self, lines: list[Line]) -> None:
+        """Take back the lines of a checkpoint. Any that were written after it will come again."""
+        self.lines += lines
+        if lines:
+            self.began = min(self.began, time.monotonic() - lines[-1]["seconds"])
+
+    def of(self, stage: str) -> list[Line]:
+        return [line for line in self.lines if line["stage"] == stage]
+
+    def add(self, stage: str, line: Line, epochs: int) -> None:
+        line = {"stage": stage, "epoch": line["epoch"], "seconds": self.seconds} | line
+        if "note" in line and all(earlier.get("note") != line["note"] for earlier in self.of(stage)):
+            note(f"  {line['note']}", "yellow")
+        self.lines.append(line)
+        if self.seconds - self._saved > 1:
+            self.save()
+        if self._board:
+            for name, value in line.items():
+                if isinstance(value, float):
+                    self._board.add_scalar(f"{stage}/{name}", value, line["epoch"])
+        if "pseudo_labels" in line:
+            note(f"  {describe_round(line['pseudo_labels'])}")
+        if line["epoch"] in (0, 1, epochs) or self.seconds - self._shown > QUIET_SECONDS:
+            self._shown = self.seconds
+            note(f"  {self._describe(line, epochs)}")
+
+    def save(self) -> None:
+        self._saved = self.seconds
+        if processes.rank() == 0:
+            text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in self.lines)
+            write_text(self.folder / "metrics.jsonl", text)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _describe(self, line: Line, epochs: int) -> str:
+        parts = [f"epoch {line['epoch']}/{epochs}"]
+        parts += [form.format(line[key]) for key, form in SHOWN.items() if line.get(key) is not None]
+        first = self.of(line["stage"])[0]
+        if line["epoch"] == 0:
+            parts.append("(before training)")
+        elif first["epoch"] < line["epoch"] < epochs:
+            pace = (line["seconds"] - first["seconds"]) / (line["epoch"] - first["epoch"])
+            parts.append(f"{duration(pace * (epochs - line['epoch']))} left")
+        return "  ".join(parts)
+
+
+def require_tensorboard() -> None:
+    from importlib.util import find_spec
+
+    if not find_spec("tensorboard"):
+        raise UserError("tensorboard = true needs vx's tensorboard extra: pip install tensorboard")
+
+
+def measure_round(labels: Tensor, truth: Tensor, classes: list[str]) -> dict[str, Any]:
+    """Counts of a round of pseudo-labels, and their precision where the true classes are known."""
+    kept = labels >= 0
+    checked = kept & (truth >= 0)
+    counts = labels[kept].bincount(minlength=len(classes)).tolist()
+    return {
+        "count": int(kept.sum()),
+        "of": len(labels),
+        "by_class": dict(zip(classes, counts, strict=True)),
+        "precision": int((labels == truth)[checked].sum()) / int(checked.sum()) if checked.any() else None,
+    }
+
+
+def describe_round(found: dict[str, Any]) -> str:
+    if not found["count"]:
+        return f"No pseudo-labels: none of {found['of']} images passed the threshold."
+    right = "" if found["precision"] is None else f", {found['precision']:.1%} right"
+    by_class = some((f"{name} {count}" for name, count in found["by_class"].items()), 12)
+    text = f"Pseudo-labelled {found['count']} of {found['of']}{right}: {by_class}."
+    name, most = max(found["by_class"].items(), key=lambda item: item[1])
+    return f"{text} One class, {name}, takes nearly all of them." if most > 0.9 * found["count"] else text

@@ -1,0 +1,81 @@
+"""Running a recipe's stages in order."""
+
+import time
+from contextlib import ExitStack, closing
+
+import torch
+
+from vx.console import note
+from vx.recipe.schema import Recipe
+from vx.runs.finish import finish
+from vx.runs.folder import Run, claim
+from vx.runs.inputs import check_same_recipe, record_inputs, recorded_arrivals
+from vx.runs.journal import Journal, require_tensorboard
+from vx.runs.prepare import Data, Saved, rehearse, set_up, start_of
+from vx.runs.stages import StageFolder, train_stage
+from vx.training import processes
+from vx.training.hardware import keep_freed_memory
+
+
+def execute(recipe: Recipe, run: Run, resume: bool) -> None:
+    began = time.monotonic()
+    if recipe.general.tensorboard:
+        require_tensorboard()
+    keep_freed_memory()
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))  # The caller's random numbers stay its own.
+        stack.enter_context(torch.enable_grad())
+        processes.on_first(lambda: stack.enter_context(claim(run, resume)))
+        if processes.on_first(lambda: _has_finished(run, recipe)):
+            note(f"{run.folder} has already finished.")
+            return
+        arrivals = processes.on_first(lambda: recorded_arrivals(run))
+        with processes.first_goes_first():
+            data = Data(recipe, arrivals)
+        note(describe_data(data))
+        for remark in data.splits.notes:
+            note(remark, "yellow")
+        if len(recipe.stages) > 1:
+            rehearse(recipe, data)
+        _train(recipe, run, data, began)
+
+
+def describe_data(data: Data) -> str:
+    words = {"train": "labelled", "unlabeled": "unlabelled", "validation": "validation", "test": "test"}
+    counts = ", ".join(f"{len(data.splits.parts[split])} {word}" for split, word in words.items())
+    return f"{len(data.classes)} classes; images: {counts}."
+
+
+def _has_finished(run: Run, recipe: Recipe) -> bool:
+    if run.started:
+        check_same_recipe(run, recipe)
+    return run.finished
+
+
+def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
+    # The first stage is set up before anything is written, so a mistake in it leaves no folder behind.
+    resuming = processes.on_first(lambda: run.started)
+    first = None if resuming else set_up(recipe, data, recipe.stages[0], None)
+    processes.on_first(lambda: record_inputs(run, recipe, data))
+    best: dict[str | None, Saved] = {}
+    summaries = []
+    with closing(Journal(run.folder, began, recipe.general.tensorboard)) as journal:
+        for number, stage in enumerate(recipe.stages, 1):
+            folder = StageFolder(run.folder / "stages" / stage.name)
+            done = processes.on_first(folder.read_finished)
+            setup, first = (
+                first or set_up(recipe, data, stage, best.get(start_of(recipe, stage)), not done),
+                None,
+            )
+            hardware = setup.strategy.task.hardware
+            how = (
+                "already finished"
+                if done
+                else f"{stage.strategy.name}, {hardware.device.type}, {hardware.precision}"
+            )
+            note(f"Stage {number} of {len(recipe.stages)}: {stage.name} ({how})", "bold")
+            if done:
+                journal.restore(done[0]["lines"])
+            record, best[stage.name] = done or train_stage(setup, data, folder, journal)
+            summaries.append(record["summary"])
+        finish(run, recipe, data, setup, best[stage.name], summaries, journal)

@@ -1,0 +1,30 @@
+"""CSV files that stay text when a spreadsheet opens them."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+from vx.files import atomic
+
+FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?$)[=+\-@\t\r]")
+
+
+def escape(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def write_rows(file: IO[str], rows: Iterable[Sequence[object]]) -> None:
+    csv.writer(file, lineterminator="\n").writerows([escape(cell) for cell in row] for row in rows)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with atomic(path, "w", "utf-8") as file:
+        write_rows(file, [header])
+        write_rows(file, rows)

@@ -1,0 +1,26 @@
+"""`vx run`."""
+
+from pathlib import Path
+
+from vx.recipe.load import RecipeSource, load_recipe
+from vx.recipe.overrides import Overrides
+from vx.runs.folder import Run, default_folder
+from vx.runs.runner import execute
+from vx.training import processes
+from vx.training.hardware import choose_hardware
+
+
+def run(
+    recipe: RecipeSource, set: Overrides = (), *, out: str | Path | None = None, resume: bool = False
+) -> Run:
+    """Train a recipe: a path, a bundled recipe's name or a dict.
+
+    `set` changes settings, as in `{"train.epochs": 5}` or `["train.epochs=5"]`.
+    """
+    checked = load_recipe(recipe, set)
+    with processes.joined(choose_hardware(checked.general.device).device):
+        folder = processes.on_first(
+            lambda: Path(out).expanduser() if out else default_folder(checked.name, resume)
+        )
+        execute(checked, Run(folder), resume)
+    return Run(folder)

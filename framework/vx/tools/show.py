@@ -1,0 +1,76 @@
+"""`vx show`."""
+
+import inspect
+import re
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import tomli_w
+
+from vx.components.options import options_of
+from vx.components.registry import REGISTRIES, Choice, Registry
+from vx.errors import UserError, did_you_mean
+from vx.recipe.schema import plain_values
+
+TYPE_NAMES = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
+
+
+def find_component(name: str) -> tuple[Registry, str]:
+    """Read `strategies/simclr`, or `simclr` alone if only one kind has that name."""
+    kind, _, rest = name.partition("/")
+    for registry in REGISTRIES.values():
+        if rest and kind in (registry.kind, registry.singular):
+            return registry, rest
+    owners = [registry for registry in REGISTRIES.values() if name.rpartition("/")[2] in registry.names()]
+    if len(owners) == 1:
+        return owners[0], name
+    known = [f"{kind}/{each}" for kind, registry in REGISTRIES.items() for each in registry.names()]
+    close = did_you_mean(name, known if rest or owners else [each.partition("/")[2] for each in known])
+    raise UserError(f"'{name}' doesn't name one component. {close}")
+
+
+def describe(registry: Registry, name: str) -> tuple[str, list[tuple[str, str, str, str]]]:
+    """A component's docstring, and its options as (name, type, default, help)."""
+    factory = registry.load(name)
+    options = options_of(factory)
+    text = inspect.getdoc(factory) or ""
+    for option in options:
+        text = re.sub(rf"^\s*{option.name}: .*$", "", text, flags=re.MULTILINE)
+    rows = [
+        (
+            option.name,
+            "loss" if isinstance(option.default, Choice) else type_name(option.hint),
+            "required" if option.required else as_toml(option.default),
+            option.help,
+        )
+        for option in options
+    ]
+    return text.strip(), rows
+
+
+def as_toml(value: Any) -> str:
+    match plain_values(value):
+        case None:
+            return ""
+        case dict(table):
+            return "{ " + ", ".join(f"{key} = {as_toml(item)}" for key, item in table.items()) + " }"
+        case list(items):
+            return "[" + ", ".join(map(as_toml, items)) + "]"
+        case plain:
+            return tomli_w.dumps({"v": plain})[4:].strip()
+
+
+def type_name(hint: Any) -> str:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return type_name(arguments[0])
+    if origin is Literal:
+        return ", ".join(map(as_toml, arguments))
+    if origin in (Union, UnionType):
+        return " or ".join(type_name(member) for member in arguments if member is not NoneType)
+    if origin in (list, tuple):
+        return "list"
+    return TYPE_NAMES.get(hint) or (
+        "table" if hasattr(hint, "model_fields") else getattr(hint, "__name__", "")
+    )

@@ -1,0 +1,1 @@
+"""Models, strategies and the one loop that trains them."""

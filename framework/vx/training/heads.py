@@ -1,0 +1,74 @@
+"""Fitting linear heads on embeddings."""
+
+import warnings
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vx.training.strategy import HeadStrategy
+
+ABSENT = -1e4  # The bias of a class with no examples.
+FOLDS = 5
+
+
+def fit_linear(
+    features: Tensor, labels: Tensor, classes: int, decay: float, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Logistic regression -> weight [classes, width] and bias.
+
+    Features are centred and scaled to unit mean length first, so one `decay` suits every backbone.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    centre = features.mean(0)
+    scale = (features - centre).norm(dim=1).mean().clamp_min(1e-12)
+    weight, bias = torch.zeros(classes, features.shape[1]), torch.full((classes,), ABSENT)
+    present = labels.unique()
+    bias[present] = 0
+    if len(present) > 1:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few labels.
+            fitted = LogisticRegression(C=1 / decay, max_iter=300).fit(
+                ((features - centre) / scale).numpy(),
+                labels.numpy(),
+                None if weights is None else weights.numpy(),
+            )
+        rows = present[-len(fitted.coef_) :]  # For two classes there is one row: the second's.
+        weight[rows] = torch.from_numpy(fitted.coef_).float() / scale
+        bias[rows] = torch.from_numpy(fitted.intercept_).float() - weight[rows] @ centre
+    return weight, bias
+
+
+def training_rows(strategy: HeadStrategy) -> tuple[Tensor, Tensor]:
+    task = strategy.task
+    images = task.labeled + task.unlabeled if strategy.uses_unlabeled else task.labeled
+    return task.embed(strategy.model, images), images.labels
+
+
+def fit_head(strategy: HeadStrategy) -> float:
+    """Set the model's head, and return its loss on the labelled images."""
+    features, labels = training_rows(strategy)
+    weight, bias = strategy.fit(features, labels)
+    strategy.model.head.load_state_dict({"weight": weight, "bias": bias})
+    return F.cross_entropy(F.linear(features, weight, bias), labels, ignore_index=-1).item()
+
+
+def folds(labels: Tensor, keys: list[str]) -> Tensor:
+    """A fold for each image, by turns within each class. Identical files share one."""
+    ordered = dict.fromkeys(key for _, key in sorted(zip(labels.tolist(), keys, strict=True)))
+    fold = {key: position % FOLDS for position, key in enumerate(ordered)}
+    return torch.tensor([fold[key] for key in keys])
+
+
+def cross_validate(strategy: HeadStrategy) -> Tensor:
+    """Logits for each labelled image, from a head that was fitted without its label."""
+    labeled = strategy.task.labeled
+    features, labels = training_rows(strategy)
+    logits = torch.zeros(len(labeled), len(strategy.task.classes))
+    fold_of = folds(labeled.labels, labeled.keys)
+    for fold in fold_of.unique():
+        hidden = (fold_of == fold).nonzero()[:, 0]
+        logits[hidden] = F.linear(features[hidden], *strategy.fit(features, labels.index_fill(0, hidden, -1)))
+    return logits

@@ -1,0 +1,174 @@
+"""The one training loop. It yields a line of metrics for each epoch, and its state resumes exactly."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from vx.data.batches import Batch, Sampler
+from vx.data.images import Images
+from vx.errors import UserError
+from vx.recipe.schema import Train
+from vx.training import processes
+from vx.training.heads import fit_head
+from vx.training.model import place
+from vx.training.optimizer import build_optimizer, rate_factor
+from vx.training.scoring import Knn
+from vx.training.strategy import Epoch, HeadStrategy, Strategy
+from vx.training.weights import copy_weights
+
+Line = dict[str, Any]
+CHECK_EVERY = 50  # Steps between looks at the loss, each of which waits for the device.
+
+
+@dataclass
+class Standing:
+    """How far a stage has come."""
+
+    epoch: int = 0
+    score: float | None = None
+    best_epoch: int = 0
+    best_merit: tuple[float, float] = (-math.inf, -math.inf)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    checks_without_gain: int = 0
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the starting weights already know."""
+
+    pretrained: bool = False
+    has_head: bool = False
+
+
+class Trainer:
+    def __init__(
+        self, strategy: Strategy, settings: Train, validation: Images, seed: tuple[int, ...], origin: Origin
+    ) -> None:
+        self.settings, self.validation, self.seed, self.origin = settings, validation, seed, origin
+        self.hardware = strategy.task.hardware
+        device = self.hardware.device
+        if processes.count() > 1 and device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(strategy)
+        self.strategy = place(strategy, device)
+        self.sampler = Sampler(settings.batch_size, device, processes.rank(), processes.count())
+        self.standing = Standing()
+        self.epochs = 1 if isinstance(strategy, HeadStrategy) else settings.epochs
+        self.optimizer = build_optimizer(strategy, settings.optimizer, origin.pretrained)
+        self.network: nn.Module = strategy
+        if processes.count() > 1 and not isinstance(strategy, HeadStrategy):
+            self.network = DistributedDataParallel(
+                strategy, broadcast_buffers=False, find_unused_parameters=True
+            )
+
+    @property
+    def finished(self) -> bool:
+        out_of_patience = self.standing.checks_without_gain >= (self.settings.patience or math.inf)
+        return self.standing.epoch >= self.epochs or out_of_patience
+
+    def train(self, advance: Callable[[float], None]) -> Iterator[Line]:
+        """Train to the end. `advance` hears of each step, in epochs."""
+        is_encoder = isinstance(self.strategy.scoring, Knn)
+        if self.standing.epoch == 0 and (is_encoder or self.origin.has_head):
+            # A classifier may stay as it came if training only makes it worse.
+            line = {
+                "epoch": 0,
+                "loss": None,
+                **self.validate(may_keep=not is_encoder and len(self.validation) > 0),
+            }
+            if len(line) > 2:
+                yield line
+        while not self.finished:
+            number = self.standing.epoch + 1
+            torch.manual_seed(
+                int(np.random.default_rng([*self.seed, number, processes.rank()]).integers(2**63))
+            )
+            line = {"epoch": number, **self.train_epoch(number, advance)}
+            self.standing.epoch = number
+            if number % self.settings.validate_every == 0 or number == self.epochs:
+                line |= self.validate()
+            yield line
+
+    def train_epoch(self, number: int, advance: Callable[[float], None]) -> Line:
+        strategy = self.strategy.train()
+        if isinstance(strategy, HeadStrategy):
+            return {"loss": fit_head(strategy), **self.collect_logs()}
+        strategy.before_epoch(Epoch(number, (number - 1) / self.epochs, self.standing.score))
+        streams = strategy.streams()
+        if not streams or not all(len(stream.images) for stream in streams):
+            raise UserError(f"{type(strategy).__name__} has no images to train on.")
+        steps = max(self.sampler.steps(streams[0]), self.settings.min_steps)
+        feeds = [self.sampler.batches(stream, [*self.seed, number, i]) for i, stream in enumerate(streams)]
+        seen, total = 0, torch.zeros((), device=self.hardware.device)
+        for step in range(steps):
+            batches = [next(feed) for feed in feeds]
+            total += self.train_step(batches, (number - 1 + (step + 0.5) / steps) / self.epochs)
+            seen += len(batches[0].labels) * processes.count()
+            if step % CHECK_EVERY == 0:
+                self.check_finite([total], number)
+            advance(1 / steps)
+        processes.share_buffers(strategy)
+        self.check_finite([total, *strategy.result().state_dict().values()], number)
+        loss = processes.add_up(total).item() / steps / processes.count()
+        return {
+            "loss": loss,
+            "images": seen,
+            "lr": self.optimizer.param_groups[-1]["lr"],
+            **self.collect_logs(),
+        }
+
+    def train_step(self, batches: list[Batch], progress: float) -> Tensor:
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * rate_factor(progress, self.settings)
+        with self.hardware.autocast():
+            loss: Tensor = self.network(*batches)
+        loss.backward()
+        if self.settings.clip:
+            nn.utils.clip_grad_norm_(self.strategy.parameters(), self.settings.clip)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.strategy.after_step(progress)
+        return loss.detach()
+
+    def validate(self, may_keep: bool = True) -> Line:
+        """Score the model and remember it if it is the best. With nothing to score on, the latest is."""
+        standing, model, scoring = self.standing, self.strategy.result(), self.strategy.scoring
+        scores = scoring.measure(model, self.strategy.task, self.validation)
+        standing.score = scores.get(scoring.key)
+        if may_keep:
+            merit = (standing.score or 0, -scores.get("val_loss", 0))
+            gained = standing.score is None or merit > standing.best_merit
+            standing.checks_without_gain = 0 if gained else standing.checks_without_gain + 1
+            if merit >= standing.best_merit:
+                standing.best_epoch, standing.best_merit = standing.epoch, merit
+                standing.best_weights = copy_weights(model)
+        return scores
+
+    def collect_logs(self) -> Line:
+        totals, events = self.strategy.take_logs()
+        sums = {name: processes.add_up(total).tolist() for name, total in totals.items()}
+        return {name: total / count for name, (total, count) in sums.items() if count} | events
+
+    def check_finite(self, tensors: list[Tensor], epoch: int) -> None:
+        if not all(tensor.sum().isfinite() for tensor in tensors):
+            raise UserError(
+                f"The loss or the weights became NaN or infinite in epoch {epoch}. Lower optimizer.lr (now "
+                f"{self.settings.optimizer.lr:g}), or set clip = 1.0. The last good checkpoint is kept."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "strategy": self.strategy.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "standing": vars(self.standing),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.strategy.load_state_dict(state["strategy"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.standing = Standing(**state["standing"])

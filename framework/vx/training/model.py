@@ -1,0 +1,116 @@
+"""What a model plugin returns."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from vx.errors import UserError, did_you_mean
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class Model(nn.Module):
+    """A backbone that gives `width` features, a linear head, and the normalisation that they expect.
+
+    vx calls `load_pretrained` only when training starts afresh, so a saved model opens offline.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        width: int,
+        classes: int,
+        *,
+        mean: Sequence[float] = IMAGENET_MEAN,
+        std: Sequence[float] = IMAGENET_STD,
+        load_pretrained: Callable[[], None] | None = None,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.width, self.load_pretrained = backbone, width, load_pretrained
+        self.head = nn.Linear(width, max(classes, 1))
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(3, 1, 1))
+        self._frozen: list[str] = []
+
+    def features(self, images: Tensor) -> Tensor:
+        """[B, 3, size, size] from 0 to 1 -> [B, width]."""
+        features: Tensor = self.backbone((images - self.mean) / self.std)
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        """[B, 3, size, size] from 0 to 1 -> logits [B, classes]."""
+        logits: Tensor = self.head(self.features(images))
+        return logits
+
+    def freeze(self, through: str | None = None) -> None:
+        """Stop the backbone from changing, BatchNorm statistics included: all of it, or up to a layer."""
+        layers = dict(self.backbone.named_modules())
+        if through is not None and through not in layers:
+            shallow = [name for name in layers if name and name.count(".") < 2]
+            raise UserError(
+                f"freeze: the backbone has no layer '{through}'. {did_you_mean(through, shallow)}"
+            )
+        names = list(layers)
+        last = max(i for i, name in enumerate(names) if not through or f"{name}.".startswith(f"{through}."))
+        self._frozen = names[: last + 1]
+        for name in self._frozen:
+            for parameter in layers[name].parameters(recurse=False):
+                parameter.requires_grad_(False)
+        self.train(self.training)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the whole backbone is frozen."""
+        return len(self._frozen) == len(list(self.backbone.modules()))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self._frozen:
+            self.backbone.get_submodule(name).training = False
+        return self
+
+
+class Averaged(nn.Module):
+    """A moving average of a module, with its BatchNorm statistics. It gets no gradients."""
+
+    updates: Tensor
+
+    def __init__(self, module: nn.Module, decay: float) -> None:
+        super().__init__()
+        self.module, self.decay = copy.deepcopy(module).requires_grad_(False), decay
+        self.register_buffer("updates", torch.zeros(()))
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        output: Tensor = self.module(*inputs)
+        return output
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    @torch.no_grad()
+    def update(self, module: nn.Module) -> None:
+        self.updates += 1
+        # Early on the average is short, so that a short run isn't held back by its starting weights.
+        weight = (9 / (10 + self.updates)).clamp_min(1 - self.decay)
+        for mine, theirs in zip(self.module.state_dict().values(), module.state_dict().values(), strict=True):
+            if mine.is_floating_point():
+                mine.lerp_(theirs, weight)
+            else:
+                mine.copy_(theirs)
+
+
+def place(module: M, device: torch.device) -> M:
+    """Move a module to its device, in the channels-last layout that convolutions are fastest in."""
+    for part in module.modules():
+        if isinstance(part, nn.Conv2d):
+            part.weight.data = part.weight.data.contiguous(memory_format=torch.channels_last)
+    return module.to(device)

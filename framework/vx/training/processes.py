@@ -1,0 +1,84 @@
+"""Working together with other processes. Alone, each function here does the obvious thing."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    """Join the processes that torchrun started, if it did."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
+        yield
+        return
+    # The others wait while the first one fills the cache, which can take long.
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
+    yield
+    dist.destroy_process_group()
+
+
+def on_first(work: Callable[[], T]) -> T:
+    """Do the work in the first process only, and give all of them its result."""
+    result: list[Any] = [work() if rank() == 0 else None]
+    if count() > 1:
+        dist.broadcast_object_list(result)
+    return result[0]  # type: ignore[no-any-return]
+
+
+@contextmanager
+def first_goes_first() -> Iterator[None]:
+    """Let each machine's first process fill a cache that the others then read."""
+    leads = int(os.environ.get("LOCAL_RANK", 0)) == 0
+    if count() > 1 and not leads:
+        dist.barrier()
+    yield
+    if count() > 1 and leads:
+        dist.barrier()
+
+
+def add_up(values: Tensor) -> Tensor:
+    """The sum over all processes, in place."""
+    if count() > 1:
+        dist.all_reduce(values)
+    return values
+
+
+def share_buffers(module: nn.Module) -> None:
+    """Give every process the first one's buffers, so that all of them score the same model."""
+    if count() > 1:
+        for buffer in module.buffers():
+            dist.broadcast(buffer, 0)
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, rows: Tensor) -> Tensor:
+        parts = [torch.empty_like(rows) for _ in range(count())]
+        dist.all_gather(parts, rows)
+        return torch.cat(parts)
+
+    @staticmethod
+    def backward(_: Any, gradient: Tensor) -> Tensor:
+        return add_up(gradient.clone(memory_format=torch.contiguous_format)).chunk(count())[rank()]
+
+
+def gather(rows: Tensor) -> Tensor:
+    """The rows of all processes, with gradients flowing back to each."""
+    gathered: Tensor = _Gather.apply(rows.contiguous()) if count() > 1 else rows
+    return gathered

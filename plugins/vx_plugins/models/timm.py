@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Any
+
+import timm
+
+import vx
+
+
+def timm_model(
+    classes: int, image_size: int, *, architecture: str = "resnet18.a1_in1k", pretrained: bool | Path = True
+) -> vx.Model:
+    """Any network of the timm library, such as DINOv2 or EfficientNet.
+
+    architecture: timm's name for it, such as `vit_small_patch14_dinov2.lvd142m`.
+    pretrained: `true` for its weights from the Hugging Face hub, `false` for random ones, or a file.
+    """
+    try:  # This also refuses timm's `hf-hub:` and `local-dir:` names, which would fetch things.
+        config = timm.get_pretrained_cfg(architecture) if timm.is_model(architecture) else None
+    except RuntimeError:
+        config = None
+    if config is None:
+        known = [*timm.list_pretrained(), *timm.list_models()]
+        raise vx.UserError(
+            f"timm has no architecture '{architecture}'. {vx.did_you_mean(architecture, known)}"
+        )
+    arguments: dict[str, Any] = {"img_size": image_size} if config.fixed_input_size else {}
+    network = timm.create_model(architecture, num_classes=0, **arguments)
+    width: Any = getattr(network, "head_hidden_size", network.num_features)
+
+    def load() -> None:
+        if not isinstance(pretrained, Path):
+            vx.load_weights(network, vx.hub_weights(architecture, **arguments), architecture)
+            return
+        heads = [config.classifier] if isinstance(config.classifier, str) else list(config.classifier or ())
+        weights = {k: v for k, v in vx.read_weights(pretrained).items() if k.rpartition(".")[0] not in heads}
+        if isinstance(network, timm.models.VisionTransformer):  # Fits position embeddings to the image size.
+            weights = timm.models.vision_transformer.checkpoint_filter_fn(weights, network)
+        vx.load_weights(network, weights, pretrained)
+
+    loader = load if pretrained else None
+    return vx.Model(network, width, classes, mean=config.mean, std=config.std, load_pretrained=loader)

@@ -1,0 +1,18 @@
+from torch import Tensor
+
+import vx
+
+
+class LinearProbe(vx.HeadStrategy):
+    """Fit a linear head on a frozen backbone's embeddings, in seconds.
+
+    decay: The strength of the L2 penalty: the inverse of scikit-learn's C, on features of unit mean length.
+    """
+
+    def __init__(self, model: vx.Model, task: vx.Task, *, decay: vx.Positive = 0.1) -> None:
+        super().__init__(model, task)
+        self.decay = decay
+
+    def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        known = labels >= 0
+        return vx.fit_linear(features[known], labels[known], len(self.task.classes), self.decay)

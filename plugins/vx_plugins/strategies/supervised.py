@@ -1,0 +1,22 @@
+from torch import Tensor, nn
+
+import vx
+
+
+class Supervised(vx.Strategy):
+    """Train on the labelled images alone.
+
+    The stage's `freeze` setting keeps all or part of the backbone as it is.
+
+    loss: Compares logits with labels.
+    """
+
+    def __init__(self, model: vx.Model, task: vx.Task, *, loss: nn.Module = vx.loss("cross_entropy")) -> None:
+        super().__init__(model, task)
+        self.loss = loss
+
+    def forward(self, batch: vx.Batch) -> Tensor:
+        logits = self.model(batch.images)
+        self.log("train_accuracy", logits.argmax(1) == batch.labels)
+        loss: Tensor = self.loss(logits, batch.labels)
+        return loss
