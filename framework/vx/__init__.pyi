@@ -1,4 +1,5 @@
 # The public API. lazy_loader reads this file too, and imports each name on first use.
+from . import testing as testing
 from .components.options import Count as Count
 from .components.options import Fraction as Fraction
 from .components.options import NonNegative as NonNegative
@@ -24,9 +25,20 @@ from .errors import did_you_mean as did_you_mean
 from .files import data_dir as data_dir
 from .recipe.schema import Augment as Augment
 from .runs.folder import Run as Run
+from .tools.audit import audit as audit
 from .tools.check import check as check
+from .tools.classifier import Classifier as Classifier
+from .tools.classifier import Prediction as Prediction
+from .tools.classifier import load as load
+from .tools.compare import compare as compare
+from .tools.embed import embed as embed
+from .tools.evaluate import evaluate as evaluate
+from .tools.export import export as export
+from .tools.init import init as init
 from .tools.preview import preview as preview
+from .tools.report import report as report
 from .tools.run import run as run
+from .tools.suggest import suggest as suggest
 from .training.heads import fit_linear as fit_linear
 from .training.model import Averaged as Averaged
 from .training.model import Model as Model

@@ -9,7 +9,7 @@ from types import FrameType
 import click
 
 import vx
-from vx.cli import looking, training
+from vx.cli import looking, preparing, training, using
 from vx.console import plain
 from vx.errors import UserError
 
@@ -31,7 +31,7 @@ def cli(plugins: tuple[Path, ...]) -> None:
         load_plugin_file(path)
 
 
-for module in (training, looking):
+for module in (preparing, training, using, looking):
     for command in vars(module).values():
         if isinstance(command, click.Command) and command not in looking.list_.commands.values():
             cli.add_command(command)

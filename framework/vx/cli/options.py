@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,3 +20,10 @@ def print_json(value: object) -> None:
 
 def percent(value: float | None) -> str:
     return "" if value is None else f"{value:.1%}"
+
+
+def describe_score(title: str, scores: dict[str, Any]) -> str:
+    low, high = scores["interval"]
+    return (
+        f"{title}: {scores['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}, {scores['images']} images)"
+    )

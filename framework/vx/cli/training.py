@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 import vx
-from vx.cli.options import PATH, percent, set_option
+from vx.cli.options import PATH, describe_score, json_option, percent, print_json, set_option
 from vx.console import duration, note, plain, print_table
 from vx.recipe.bundled import find_recipe
-from vx.runs.folder import Run, default_folder
+from vx.runs.folder import RUNS, Run, default_folder
 
 
 @click.command()
@@ -61,22 +61,13 @@ def print_summary(run: Run) -> None:
         for stage in result["stages"]
     ]
     print_table(("Stage", "Scored by", "Before", "Validation", "Best epoch", "Time"), rows)
-    how = "kNN accuracy" if result["scored_by"] == "knn" else "accuracy"
-    titles = {
-        "validation": f"Validation {how}",
-        "test": f"Test {how}",
-        "cross_validation": "Cross-validated estimate",
-    }
-    scored = [(title, result[split]) for split, title in titles.items() if result.get(split)]
     click.echo()
-    for title, scores in scored:
-        low, high = scores["interval"]
-        click.echo(
-            f"{title}: {scores['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}, {scores['images']} images)"
-        )
-    if not scored:
+    for split, title in run.score_titles().items():
+        click.echo(describe_score(title, result[split]))
+    if not run.score_titles():
         click.echo("No score: no labelled images were held out.")
     click.echo(plain(f"Finished in {duration(result['seconds'])}. Results are in {run.folder}"))
+    click.echo(plain(f"Report: {run.folder / 'report.html'}"))
 
 
 @click.command()
@@ -98,3 +89,47 @@ def check(recipe: str, settings: tuple[str, ...]) -> None:
 def preview(recipe: str, settings: tuple[str, ...], stage: str | None, out: Path) -> None:
     """Draw training images beside their augmented views."""
     click.echo(plain(vx.preview(recipe, settings, stage=stage, out=out)))
+
+
+@click.command()
+@click.argument("recipes", nargs=-1, required=True)
+@set_option
+@click.option("--seeds", type=click.IntRange(1), default=3, show_default=True)
+@click.option(
+    "--vary", multiple=True, metavar="KEY=A,B", help="Try each of these values. Several make a grid."
+)
+@click.option(
+    "--without-unlabeled", is_flag=True, help="Also train on the labelled images alone, for as long."
+)
+@click.option("--out", type=PATH, default=RUNS / "compare", show_default=True)
+@json_option
+def compare(
+    recipes: tuple[str, ...],
+    settings: tuple[str, ...],
+    seeds: int,
+    vary: tuple[str, ...],
+    without_unlabeled: bool,
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Run RECIPES on the same splits and seeds, and rank them on validation."""
+    found = vx.compare(
+        recipes, settings, seeds=seeds, vary=vary, without_unlabeled=without_unlabeled, out=out
+    )
+    if as_json:
+        print_json(found)
+        return
+    rows = (
+        (
+            row["name"],
+            row["labels"],
+            percent(row["validation"]["mean"]),
+            "-".join(f"{100 * end:.1f}" for end in row["validation"]["interval"]),
+            percent(row["test"] and row["test"]["mean"]),
+            duration(row["seconds"]),
+        )
+        for row in found["variants"]
+    )
+    ranked_on = found["ranked_on"].replace("_", "-").capitalize()
+    print_table(("Recipe", "Labels", ranked_on, "95% interval", "Test", "Time"), rows)
+    click.echo(plain("\n".join(["", *found["verdicts"], f"The plots are in {found['page']}"])))

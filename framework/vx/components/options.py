@@ -15,7 +15,7 @@ from vx.errors import UserError, did_you_mean
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, strict=True)]
 
 BACKSLASH_HINT = (
     "In double quotes a backslash starts an escape; write paths in single quotes: 'C:\\data\\new'."
@@ -121,6 +121,9 @@ class Checker:
             if isinstance(option.default, Choice)
         }
         plain = [option for option in options if option.name not in nested]
+        for option in plain:  # A table changes only the settings that it names.
+            if isinstance(option.default, BaseModel) and isinstance(given.get(option.name), dict):
+                given[option.name] = dict(option.default) | given[option.name]
         checked = self.settings(_schema(plain), given, place, nested)
         if checked is None or None in nested.values():
             return None

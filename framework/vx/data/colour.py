@@ -11,7 +11,7 @@ Operation = Callable[[Tensor, Tensor], Tensor]
 
 def grey(images: Tensor) -> Tensor:
     red, green, blue = images.split(1, dim=1)
-    return (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+    return torch.mul(red, 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
 def _blend(base: Tensor, images: Tensor, factor: Tensor) -> Tensor:

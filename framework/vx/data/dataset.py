@@ -1,7 +1,7 @@
 """What a dataset plugin returns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Dataset:
 
     vx cuts an empty `validation` or `test` from `train`. Labels in `unlabeled` only measure
     pseudo-labels: no strategy sees them. `notes` are shown to the user and kept with the run.
+    `aliases` are other names that folders give the classes, for `vx evaluate`.
     """
 
     classes: list[str]
@@ -36,6 +37,7 @@ class Dataset:
     test: list[Sample] = field(default_factory=list)
     unlabeled: list[Sample] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)
 
     def parts(self) -> dict[str, list[Sample]]:
         return {
@@ -68,6 +70,13 @@ def from_arrays(
         Sample(f"{prefix}/{index}", image, classes[label] if label >= 0 else None)
         for index, (image, label) in enumerate(zip(images, labels, strict=True))
     ]
+
+
+def describe_counts(classes: int, sizes: Mapping[str, int]) -> str:
+    words = {"train": "labelled", "unlabeled": "unlabelled", "validation": "validation", "test": "test"}
+    return (
+        f"{classes} classes; images: {', '.join(f'{sizes[split]} {word}' for split, word in words.items())}."
+    )
 
 
 def natural(text: str) -> tuple[list[int | str], str]:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from importlib.util import find_spec
@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from vx.data.dataset import Pixels
+from vx.errors import UserError, some
 
 MAX_PIXELS = 256_000_000
 LARGE = 20_000_000
@@ -158,3 +159,17 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> 
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def describe_unreadable(reasons: Mapping[str, str]) -> str:
+    return f"Left out {len(reasons)} unreadable files: {some(f'{n} ({why})' for n, why in reasons.items())}."
+
+
+def check_readable(reasons: Mapping[str, str], total: int) -> None:
+    """A few bad files are normal. Many mean a broken copy, and a result without them would mislead."""
+    if len(reasons) >= total / 2 or len(reasons) > max(5, total / 10):
+        raise UserError(
+            f"{len(reasons)} of {total} images are unreadable, too many to go on without: "
+            f"{some(f'{name} ({why})' for name, why in reasons.items())}. Copy or download them again, "
+            "or remove them. `vx audit` lists them all."
+        )

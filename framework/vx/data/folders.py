@@ -1,7 +1,7 @@
 """Reading a dataset from the ways that people arrange folders."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,12 +27,12 @@ def class_folder(parts: Parts) -> str | None:
 def read_folder(
     root: Path,
     *,
-    labels: Path | None = None,
+    labels: Path | Mapping[str, str] | None = None,
     unlabeled: Path | None = None,
     classes: Sequence[str] = (),
     label_of: Callable[[Parts], str | None] = class_folder,
 ) -> Dataset:
-    """Read class folders, split folders of them, or any images with a CSV of `labels`.
+    """Read class folders, split folders of them, or any images with `labels`: a CSV file or a dict by name.
 
     `label_of` gets an image's path below its split folder, in parts. `classes` fixes their order.
     """
@@ -54,25 +54,30 @@ def read_folder(
         inside = {sample.source for sample in found}
         pool = [sample for sample in pool if sample.source not in inside]
 
-    typed = read_labels(labels, [*found, *pool]) if labels else None
+    typed = None
+    if isinstance(labels, Mapping):
+        typed = {sample: labels[sample.name] for sample in [*found, *pool] if sample.name in labels}
+    elif labels:
+        typed = read_labels(labels, [*found, *pool])
     splits = _by_split(_unwrap(found, set(classes)))
     splits["unlabeled"] |= dict.fromkeys(pool, ())
     dataset = Dataset(list(classes), [], notes=scanner.notes())
     unused: Counter[str] = Counter()
     for split, images in splits.items():
+        # Beside a CSV file, class folders still label the held-out splits, and training if there is a pool.
+        may_use_folders = split in ("validation", "test") or (
+            split == "train" and (typed is None or bool(splits["unlabeled"]))
+        )
+        uses_folders = may_use_folders and (typed is None or typed.keys().isdisjoint(images))
         for sample, parts in _unwrap(images, set(dataset.classes)).items():
-            if typed is not None:
-                label = typed.get(sample)
-            else:
-                label = label_of(parts) if split in ("train", "validation", "test") else None
+            label = label_of(parts) if uses_folders else (typed or {}).get(sample)
             if label is not None:
-                dataset.parts().get(split.replace("unlabeled", "train"), dataset.train).append(
-                    replace(sample, label=label)
-                )
+                held_out = {"validation": dataset.validation, "test": dataset.test}
+                held_out.get(split, dataset.train).append(replace(sample, label=label))
             elif split in ("train", "unlabeled"):
                 dataset.unlabeled.append(sample)
             else:
-                unused[sample.name.rpartition("/")[0]] += 1
+                unused[sample.name.rpartition("/")[0] or root.name] += 1
         dataset.classes = list(classes) or sorted({str(s.label) for s in dataset.train}, key=natural)
     if unused:
         dataset.notes.append(f"Not used, for want of labels: {unused.total()} images in {some(unused)}.")

@@ -19,7 +19,7 @@ NO_LABEL = -1
 
 
 class PixelCache:
-    """For each readable image: the square that is scored, the one that crops are cut from, and a thumbnail."""
+    """For each readable image: the square that is scored, one to cut crops from, and a thumbnail."""
 
     def __init__(self, samples: Sequence[Sample], size: int) -> None:
         self.size = size

@@ -29,9 +29,9 @@ class Row:
 @dataclass(frozen=True)
 class Sheet:
     rows: list[Row]
-    delimiter: str = ","
-    width: int = 2
-    file_column: int = 0
+    delimiter: str
+    width: int
+    columns: tuple[int, int]  # Of the file and of the label.
 
 
 def clean(text: str) -> str:
@@ -54,7 +54,7 @@ def read_sheet(path: Path) -> Sheet:
                         f"{path}, line {number}: two columns are called '{titles[label_column]}'."
                     )
                 rows = _rows(path, text, delimiter, number, (file_column, label_column))
-                return Sheet(rows, delimiter, len(titles), file_column)
+                return Sheet(rows, delimiter, len(titles), (file_column, label_column))
     raise UserError(f"{path} has no header row. Start it with the line: file,label")
 
 
@@ -122,7 +122,7 @@ def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
             problems.append(f"line {row.line}: '{row.file}' could be {found[0].name} or {found[1].name}.")
         elif (first := labelled.setdefault(found[0], row)).label != row.label:
             problems.append(
-                f"line {row.line}: '{row.file}' is '{row.label}' here and '{first.label}' on line {first.line}."
+                f"line {row.line}: '{row.file}' is '{row.label}', but '{first.label}' on line {first.line}."
             )
         # Single letters are exempt: 'A' and 'a' are two classes of handwriting.
         elif (first := spellings.setdefault(row.label.casefold(), row)).label != row.label and row.label[1:]:

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from vx.data.copies import find_copies
 from vx.data.dataset import Dataset, Sample
+from vx.data.decode import check_readable, describe_unreadable
 from vx.data.hashes import digest
 from vx.data.images import PixelCache
 from vx.errors import UserError, some
@@ -19,7 +20,6 @@ HELD_OUT = ("test", "validation")
 
 @dataclass
 class Splits:
-    classes: list[str]
     parts: dict[str, list[Sample]]
     arrivals: dict[str, int]  # By content hash: 0 for the images first seen, 1 for the next addition, ...
     left_out: dict[Sample, str] = field(default_factory=dict)
@@ -35,14 +35,14 @@ def make_splits(
     arrivals: Mapping[str, int] | None = None,
 ) -> Splits:
     """Split the readable images. `identity` names the dataset from run to run."""
-    check_readable(pixels)
+    unreadable = {sample.name: why for sample, why in pixels.unreadable.items()}
+    check_readable(unreadable, len(unreadable) + len(pixels.keys))
     parts = {name: [s for s in samples if s in pixels.keys] for name, samples in dataset.parts().items()}
     keys = [pixels.keys[sample] for sample in parts["train"]]
     known = {key: arrivals.get(key, 0) for key in keys} if arrivals is not None else _arrivals(identity, keys)
-    splits = Splits(dataset.classes, parts, known, dict(pixels.unreadable), list(dataset.notes))
-    if pixels.unreadable:
-        listed = some(f"{sample.name} ({why})" for sample, why in pixels.unreadable.items())
-        splits.notes.append(f"Left out {len(pixels.unreadable)} unreadable files: {listed}.")
+    splits = Splits(parts, known, dict(pixels.unreadable), list(dataset.notes))
+    if unreadable:
+        splits.notes.append(describe_unreadable(unreadable))
 
     shares = {name: 0 if dataset.parts()[name] else getattr(settings, name) for name in HELD_OUT}
     by_class: defaultdict[str | None, list[str]] = defaultdict(list)
@@ -66,21 +66,13 @@ def make_splits(
         }
         parts["unlabeled"] += [sample for sample in parts["train"] if sample not in chosen]
         parts["train"] = [sample for sample in parts["train"] if sample in chosen]
+    if not settings.use_unlabeled:
+        parts["unlabeled"] = []
     if lacking := set(dataset.classes) - {sample.label for sample in parts["train"]}:
         if held := lacking & {sample.label for name in HELD_OUT for sample in parts[name]}:
             raise UserError(" ".join([f"No training image is left for {some(sorted(held))}.", *splits.notes]))
         splits.notes.append(f"Classes with no training images: {some(sorted(lacking))}.")
     return splits
-
-
-def check_readable(pixels: PixelCache) -> None:
-    bad, total = len(pixels.unreadable), len(pixels.unreadable) + len(pixels.keys)
-    if bad >= total / 2 or bad > max(5, total / 10):
-        listed = some(f"{sample.name} ({why})" for sample, why in pixels.unreadable.items())
-        raise UserError(
-            f"{bad} of {total} images are unreadable, too many to go on without: {listed}. "
-            "Copy or download them again, or remove them. `vx audit` lists them all."
-        )
 
 
 def _deal(members: list[str], arrivals: Mapping[str, int], shares: Mapping[str, float]) -> dict[str, str]:

@@ -28,33 +28,39 @@ class Augment(Settings):
     """Random changes to training images, drawn anew for each image. The defaults change nothing."""
 
     crop: Annotated[tuple[Fraction, Fraction], Ordered] = Field(
-        (1.0, 1.0), description="Smallest and largest share of the area that a random crop keeps."
+        default=(1.0, 1.0), description="Smallest and largest share of the area that a random crop keeps."
     )
     ratio: Annotated[tuple[float, float], Ordered] = Field(
-        (3 / 4, 4 / 3), description="Range of a crop's width over its height."
+        default=(3 / 4, 4 / 3), description="Range of a crop's width over its height."
     )
-    flip: Fraction = Field(0.0, description="Chance of a left-right flip.")
-    rotate: Degrees = Field(0.0, description="Largest rotation, in degrees either way.")
-    shear: Annotated[float, Field(ge=0, le=60)] = Field(0.0, description="Largest shear, in degrees.")
-    shift: Fraction = Field(0.0, description="Largest shift, as a share of the side.")
+    flip: Fraction = Field(default=0.0, description="Chance of a left-right flip.")
+    rotate: Degrees = Field(default=0.0, description="Largest rotation, in degrees either way.")
+    shear: Annotated[float, Field(ge=0, le=60)] = Field(default=0.0, description="Largest shear, in degrees.")
+    shift: Fraction = Field(default=0.0, description="Largest shift, as a share of the side.")
     jitter: tuple[NonNegative, NonNegative, NonNegative, Hue] = Field(
-        (0.0, 0.0, 0.0, 0.0), description="Largest change of brightness, contrast, saturation and hue."
+        default=(0.0, 0.0, 0.0, 0.0),
+        description="Largest change of brightness, contrast, saturation and hue.",
     )
-    jitter_chance: Fraction = Field(0.8, description="Chance that an image's colours are jittered.")
-    grayscale: Fraction = Field(0.0, description="Chance of losing colour.")
+    jitter_chance: Fraction = Field(default=0.8, description="Chance that an image's colours are jittered.")
+    grayscale: Fraction = Field(default=0.0, description="Chance of losing colour.")
     distort: Annotated[int, Field(ge=0, le=8)] = Field(
-        0, description="How many of RandAugment's colour operations each image gets."
+        default=0, description="How many of RandAugment's colour operations each image gets."
     )
-    cutout: Fraction = Field(0.0, description="Largest side of a grey square, as a share of the image's.")
+    cutout: Fraction = Field(
+        default=0.0, description="Largest side of a grey square, as a share of the image's."
+    )
 
 
 class Optimizer(Settings):
-    name: Literal["adamw", "adam", "sgd"] = Field("adamw", description="`adamw`, `adam` or `sgd`.")
-    lr: Positive = Field(1e-3, description="Peak learning rate; 0.03 for `sgd`.")
-    weight_decay: NonNegative = Field(0.01, description="0 for `adam`, 0.0005 for `sgd`.")
-    momentum: Annotated[float, Field(ge=0, lt=1)] = Field(0.9, description="SGD's momentum; Adam's beta 1.")
+    name: Literal["adamw", "adam", "sgd"] = Field(default="adamw", description="`adamw`, `adam` or `sgd`.")
+    lr: Positive = Field(default=1e-3, description="Peak learning rate; 0.03 for `sgd`.")
+    weight_decay: NonNegative = Field(default=0.01, description="0 for `adam`, 0.0005 for `sgd`.")
+    momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
+        default=0.9, description="SGD's momentum; Adam's beta 1."
+    )
     backbone_factor: Positive | Literal["auto"] = Field(
-        "auto", description="The backbone's share of `lr`. `auto` is 0.1 for pretrained weights, else 1."
+        default="auto",
+        description="The backbone's share of `lr`. `auto` is 0.1 for pretrained weights, else 1.",
     )
 
     @model_validator(mode="before")
@@ -70,25 +76,34 @@ class Train(Settings):
     """The settings of one stage. `[train]` gives defaults for all stages."""
 
     image_size: Annotated[int, Field(ge=4, le=MAX_IMAGE_SIZE)] = Field(
-        224, description="Side of the square that the network sees, in pixels."
+        default=224, description="Side of the square that the network sees, in pixels."
     )
-    batch_size: Count = Field(32, description="Images a step, over all devices.")
-    epochs: Count = Field(10, description="Passes over the strategy's images.")
-    min_steps: Count = Field(1, description="An epoch repeats its images until it has this many steps.")
-    schedule: Literal["cosine", "constant"] = Field("cosine", description="`cosine` or `constant` rate.")
+    batch_size: Count = Field(default=32, description="Images a step, over all devices.")
+    epochs: Count = Field(default=10, description="Passes over the strategy's images.")
+    min_steps: Count = Field(
+        default=1, description="An epoch repeats its images until it has this many steps."
+    )
+    schedule: Literal["cosine", "constant"] = Field(
+        default="cosine", description="`cosine` or `constant` rate."
+    )
     warmup: Annotated[float, Field(ge=0, lt=1)] = Field(
-        0.1, description="Share of the stage over which the rate rises from zero."
+        default=0.1, description="Share of the stage over which the rate rises from zero."
     )
-    clip: Positive | None = Field(None, description="Largest gradient norm.")
+    clip: Positive | None = Field(default=None, description="Largest gradient norm.")
     freeze: bool | str = Field(
-        False, description="`true` freezes the backbone; a layer's name freezes it up to and with that layer."
+        default=False,
+        description="`true` freezes the backbone; a layer's name freezes it up to and with that layer.",
+    )
+    freeze_statistics: bool = Field(
+        default=False, description="Keep BatchNorm's statistics as they are, also in layers that train."
     )
     validate_every: Count = Field(
-        1, description="Epochs between validations. The last epoch is always scored."
+        default=1, description="Epochs between validations. The last epoch is always scored."
     )
-    patience: Count | None = Field(None, description="Stop after this many validations with no gain.")
+    patience: Count | None = Field(default=None, description="Stop after this many validations with no gain.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="Of training. `auto` is `bfloat16` where the hardware has it, else `float32`."
+        default="auto",
+        description="Of training. `auto` is `bfloat16` where the hardware has it, else `float32`.",
     )
     optimizer: Optimizer = Optimizer()
     augment: Augment = Augment()
@@ -96,12 +111,14 @@ class Train(Settings):
 
 class Split(Settings):
     validation: Annotated[float, Field(ge=0, lt=1)] = Field(
-        0.1, description="Share of each class for validation, if the dataset has no such split."
+        default=0.1, description="Share of each class for validation, if the dataset has no such split."
     )
-    test: Annotated[float, Field(ge=0, lt=1)] = Field(0.2, description="The same for the test split.")
+    test: Annotated[float, Field(ge=0, lt=1)] = Field(default=0.2, description="The same for the test split.")
     labels_per_class: Count | None = Field(
-        None, description="Keep this many training labels a class; the other images become unlabelled."
+        default=None,
+        description="Keep this many training labels a class; the other images become unlabelled.",
     )
+    use_unlabeled: bool = Field(default=True, description="`false` trains without the unlabelled images.")
 
     @model_validator(mode="after")
     def _leaves_training_images(self) -> Self:
@@ -113,12 +130,16 @@ class Split(Settings):
 class General(Settings):
     """The keys above a recipe's first table."""
 
-    format: int = Field(FORMAT, description="The version of the recipe format.")
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = Field(0, description="Decides splits, weights and views.")
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
-        "auto", description="`cpu`, `cuda` or `mps`. `auto` takes the fastest."
+    format: int = Field(default=FORMAT, description="The version of the recipe format.")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = Field(
+        default=0, description="Decides splits, weights and views."
     )
-    tensorboard: bool = Field(False, description="Also log to TensorBoard (needs the `tensorboard` extra).")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
+        default="auto", description="`cpu`, `cuda` or `mps`. `auto` takes the fastest."
+    )
+    tensorboard: bool = Field(
+        default=False, description="Also log to TensorBoard (needs the `tensorboard` extra)."
+    )
 
     @field_validator("format")
     @classmethod

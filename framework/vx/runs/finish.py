@@ -13,6 +13,7 @@ from vx.runs.folder import FORMAT, Run
 from vx.runs.journal import Journal
 from vx.runs.metrics import fit_temperature, score
 from vx.runs.model_file import write_model
+from vx.runs.pictures import confident_mistakes
 from vx.runs.prepare import Data, Saved, Setup
 from vx.sheets import write_csv
 from vx.training import processes
@@ -29,6 +30,7 @@ def finish(
     best: Saved,
     stages: list[dict[str, Any]],
     journal: Journal,
+    embedding: dict[str, Any] | None,
 ) -> None:
     strategy, (card, weights) = setup.strategy, best
     model = place(strategy.result(), strategy.task.hardware.device)
@@ -57,6 +59,9 @@ def finish(
         for sample, row in zip(samples[name], probabilities[name], strict=True)
     ]
     write_csv(run.folder / "predictions.csv", ("file", "split", "label", "predicted", "confidence"), rows)
+    shown = next(reversed(probabilities), None)
+    mistakes = confident_mistakes(samples[shown], probabilities[shown], data.classes) if shown else []
+    write_json(run.folder / "pictures.json", {"mistakes": mistakes, "embedding": embedding}, indent=None)
     journal.save()
     result = {
         "format": FORMAT,

@@ -1,5 +1,7 @@
 """A run's folder: finding it, claiming it and reading it."""
 
+import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vx.errors import UserError
-from vx.files import PARTIAL, read_json
+from vx.files import PARTIAL, read_json, read_text
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -27,7 +29,9 @@ class Run:
 
     @property
     def started(self) -> bool:
-        return (self.folder / "recipe.toml").is_file() and (self.folder / "stages").is_dir()
+        return (self.folder / "recipe.toml").is_file() and (
+            self.finished or (self.folder / "stages").is_dir()
+        )
 
     @property
     def finished(self) -> bool:
@@ -48,6 +52,31 @@ class Run:
         """The accuracy on `validation` or `test`, or None if the run had no such split."""
         value: float | None = (self.result.get(split) or {}).get("accuracy")
         return value
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl."""
+        path = self.folder / "metrics.jsonl"
+        try:
+            return [json.loads(line) for line in read_text(path).split("\n") if line]
+        except ValueError as error:
+            raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+
+    def score_titles(self) -> dict[str, str]:
+        """The keys of `result` that hold scores, each with its title; the most trustworthy last."""
+        result = self.result
+        how = "kNN accuracy" if result["scored_by"] == "knn" else "accuracy"
+        titles = {
+            "cross_validation": "Cross-validated estimate",
+            "validation": f"Validation {how}",
+            "test": f"Test {how}",
+        }
+        return {split: title for split, title in titles.items() if result.get(split)}
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """The run in a folder, or the one that a model file lies in."""
+    given = Path(path).expanduser()
+    return Run(given.parent if given.is_file() else given)
 
 
 def find_runs(folder: Path) -> list[Run]:

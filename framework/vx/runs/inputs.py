@@ -67,7 +67,8 @@ def check_same_images(run: Run, data: Data) -> None:
     changes = [f"{len(names)} {kind} ({some(names, 3)})" for kind, names in kinds.items() if names]
     if changes or before != now or record["classes"] != data.classes:
         raise UserError(
-            f"The dataset has changed since {run.folder} began: {'; '.join(changes) or 'its classes or splits'}. "
+            f"The dataset has changed since {run.folder} began: "
+            f"{'; '.join(changes) or 'its classes or splits'}. "
             "Put it back as it was, or start a new run with another --out."
         )
 

@@ -53,9 +53,11 @@ class Journal:
             for name, value in line.items():
                 if isinstance(value, float):
                     self._board.add_scalar(f"{stage}/{name}", value, line["epoch"])
-        if "pseudo_labels" in line:
+        is_due = line["epoch"] in (0, 1, epochs) or self.seconds - self._shown > QUIET_SECONDS
+        follows_a_round = len(self.lines) > 1 and "pseudo_labels" in self.lines[-2]
+        if "pseudo_labels" in line and line["pseudo_labels"]["of"] and (is_due or not follows_a_round):
             note(f"  {describe_round(line['pseudo_labels'])}")
-        if line["epoch"] in (0, 1, epochs) or self.seconds - self._shown > QUIET_SECONDS:
+        if is_due:
             self._shown = self.seconds
             note(f"  {self._describe(line, epochs)}")
 
@@ -105,7 +107,7 @@ def describe_round(found: dict[str, Any]) -> str:
     if not found["count"]:
         return f"No pseudo-labels: none of {found['of']} images passed the threshold."
     right = "" if found["precision"] is None else f", {found['precision']:.1%} right"
-    by_class = some((f"{name} {count}" for name, count in found["by_class"].items()), 12)
-    text = f"Pseudo-labelled {found['count']} of {found['of']}{right}: {by_class}."
+    by_class = some((f"{name}: {count}" for name, count in found["by_class"].items()), 12)
+    text = f"Pseudo-labelled {found['count']} of {found['of']}{right} ({by_class})."
     name, most = max(found["by_class"].items(), key=lambda item: item[1])
     return f"{text} One class, {name}, takes nearly all of them." if most > 0.9 * found["count"] else text

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -13,7 +12,7 @@ CALIBRATION_BINS = 10
 MIN_CALIBRATION_IMAGES = 30
 
 
-def wilson_interval(right: int, total: int) -> list[float]:
+def wilson_interval(right: float, total: int) -> list[float]:
     """A 95% interval for an accuracy. Unlike the normal one, it holds for few images and near 100%."""
     centre = (right + Z95**2 / 2) / (total + Z95**2)
     half = Z95 * math.sqrt(right * (total - right) / total + Z95**2 / 4) / (total + Z95**2)
@@ -60,4 +59,4 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
         scaled = (logits / temperature).log_softmax(1)
         return float((1 - doubt) * F.nll_loss(scaled, labels) + doubt * F.nll_loss(scaled, runner_up))
 
-    return min(torch.logspace(-1.3, 1.3, 131).tolist(), key=loss)
+    return min((math.pow(10, step / 50) for step in range(-65, 66)), key=loss)

@@ -1,6 +1,7 @@
 """The model file: safetensors weights, and a JSON card that says how to use them."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ MAX_HEADER_BYTES = 16_000_000
 class Card(BaseModel, frozen=True):
     format: int = FORMAT
     classes: list[str]
+    aliases: dict[str, str] = {}
     image_size: Annotated[int, Field(ge=1, le=MAX_IMAGE_SIZE)]
     resize: str = RESIZE_RULE
     model: dict[str, Any]
@@ -58,7 +60,7 @@ def write_model(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:
         file.write(save(dict(weights), {"vx": sealed.model_dump_json()}))
 
 
-def model_path(run: str | Path) -> Path:
+def model_path(run: str | os.PathLike[str]) -> Path:
     """The model file that a run folder or a file name stands for."""
     path = Path(run).expanduser()
     file = path / "model.safetensors" if path.is_dir() else path

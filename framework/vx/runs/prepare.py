@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vx.components.registry import datasets, strategies
+from vx.components.registry import Choice, datasets, strategies
 from vx.data.dataset import Dataset
 from vx.data.images import Images, PixelCache
 from vx.data.splits import make_splits
@@ -25,10 +25,10 @@ from vx.training.weights import load_weights
 Saved = tuple[Card, dict[str, Tensor]]
 
 
-def load_dataset(recipe: Recipe) -> Dataset:
-    dataset = datasets.build(recipe.dataset)
+def load_dataset(choice: Choice) -> Dataset:
+    dataset = datasets.build(choice)
     if not isinstance(dataset, Dataset):
-        raise UserError(f"The dataset '{recipe.dataset.name}' should return a vx.Dataset.")
+        raise UserError(f"The dataset '{choice.name}' should return a vx.Dataset.")
     dataset.check()
     return dataset
 
@@ -37,7 +37,7 @@ class Data:
     """A recipe's images, split, at each size that its stages use."""
 
     def __init__(self, recipe: Recipe, arrivals: Mapping[str, int] | None = None) -> None:
-        dataset = load_dataset(recipe)
+        dataset = load_dataset(recipe.dataset)
         samples = [sample for part in dataset.parts().values() for sample in part]
         sizes = sorted({stage.train.image_size for stage in recipe.stages}, reverse=True)
         self._pixels = {size: PixelCache(samples, size) for size in sizes}
@@ -45,7 +45,7 @@ class Data:
         self.keys = pixels.keys
         identity = plain_values(recipe.dataset)
         self.splits = make_splits(dataset, pixels, recipe.split, recipe.general.seed, identity, arrivals)
-        self.classes = self.splits.classes
+        self.classes, self.aliases = dataset.classes, dataset.aliases
 
     def images(self, split: str, size: int) -> Images:
         return self._pixels[size].images(
@@ -78,6 +78,7 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
         data.images("unlabeled", size),
         stage.train.augment,
         choose_hardware(recipe.general.device, stage.train.precision),
+        withheld=not recipe.split.use_unlabeled,
     )
     model = build_model(recipe.model, len(data.classes), size)
     if isinstance(stage.init, Path):
@@ -94,6 +95,8 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
     try:
         if stage.train.freeze:
             model.freeze(None if stage.train.freeze is True else stage.train.freeze)
+        if stage.train.freeze_statistics:
+            model.freeze_statistics()
         strategy = strategies.build(stage.strategy, model=model, task=task, class_counts=task.class_counts)
         if not isinstance(strategy, Strategy):
             raise UserError(f"'{stage.strategy.name}' should be a subclass of vx.Strategy.")
@@ -107,6 +110,7 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
         raise UserError(f"stage.{stage.name}: {error}") from error
     card = Card(
         classes=data.classes,
+        aliases=data.aliases,
         image_size=size,
         has_head=classifies,
         pretrained=origin.pretrained,

@@ -6,11 +6,13 @@ from contextlib import ExitStack, closing
 import torch
 
 from vx.console import note
+from vx.data.dataset import describe_counts
 from vx.recipe.schema import Recipe
 from vx.runs.finish import finish
 from vx.runs.folder import Run, claim
 from vx.runs.inputs import check_same_recipe, record_inputs, recorded_arrivals
 from vx.runs.journal import Journal, require_tensorboard
+from vx.runs.pictures import picture_encoder
 from vx.runs.prepare import Data, Saved, rehearse, set_up, start_of
 from vx.runs.stages import StageFolder, train_stage
 from vx.training import processes
@@ -32,18 +34,14 @@ def execute(recipe: Recipe, run: Run, resume: bool) -> None:
         arrivals = processes.on_first(lambda: recorded_arrivals(run))
         with processes.first_goes_first():
             data = Data(recipe, arrivals)
-        note(describe_data(data))
+        note(
+            describe_counts(len(data.classes), {name: len(part) for name, part in data.splits.parts.items()})
+        )
         for remark in data.splits.notes:
             note(remark, "yellow")
         if len(recipe.stages) > 1:
             rehearse(recipe, data)
         _train(recipe, run, data, began)
-
-
-def describe_data(data: Data) -> str:
-    words = {"train": "labelled", "unlabeled": "unlabelled", "validation": "validation", "test": "test"}
-    counts = ", ".join(f"{len(data.splits.parts[split])} {word}" for split, word in words.items())
-    return f"{len(data.classes)} classes; images: {counts}."
 
 
 def _has_finished(run: Run, recipe: Recipe) -> bool:
@@ -78,4 +76,5 @@ def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
                 journal.restore(done[0]["lines"])
             record, best[stage.name] = done or train_stage(setup, data, folder, journal)
             summaries.append(record["summary"])
-        finish(run, recipe, data, setup, best[stage.name], summaries, journal)
+        embedding = picture_encoder(recipe, data, best, hardware)
+        finish(run, recipe, data, setup, best[stage.name], summaries, journal, embedding)

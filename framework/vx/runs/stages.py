@@ -3,7 +3,7 @@
 import io
 import time
 import zipfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from vx.runs.model_file import read_model, write_model
 from vx.runs.prepare import Data, Saved, Setup
 from vx.training import processes
 from vx.training.loop import Line, Trainer
-from vx.training.strategy import HeadStrategy
+from vx.training.strategy import HeadStrategy, Strategy
 from vx.training.weights import copy_weights
 
 SAVING_SHARE = 0.04  # The most time that checkpoints may take. Quick epochs share one.
@@ -85,7 +85,7 @@ def train_stage(
                 journal.save()
                 next_save = began + (time.monotonic() - began) / SAVING_SHARE
     lines = journal.of(name)
-    record = {"summary": summarise(setup, trainer, lines, journal), "lines": lines}
+    record: dict[str, Any] = {"summary": summarise(setup, trainer, lines, journal), "lines": lines}
     for remark in record["summary"]["notes"]:
         note(f"  {remark}", "yellow")
     if writes:
@@ -118,11 +118,21 @@ def summarise(setup: Setup, trainer: Trainer, lines: list[Line], journal: Journa
         "name": setup.stage.name,
         "strategy": setup.stage.strategy.name,
         "metric": key,
+        "scoring": asdict(setup.strategy.scoring),
         "before": before,
         "best": best.get(key),
         "best_epoch": standing.best_epoch,
         "epochs": standing.epoch,
         "seconds": round(lines[-1]["seconds"] - (earlier[-1]["seconds"] if earlier else 0), 2),
+        "steps": sum(line.get("steps", 0) for line in lines),
+        "used_unlabeled": _uses_unlabeled(setup.strategy),
         "precision": trainer.hardware.precision,
         "notes": notes,
     }
+
+
+def _uses_unlabeled(strategy: Strategy) -> bool:
+    pool = set(strategy.task.unlabeled.keys) - set(strategy.task.labeled.keys)
+    if isinstance(strategy, HeadStrategy):
+        return strategy.uses_unlabeled and bool(pool)
+    return any(not pool.isdisjoint(stream.images.keys) for stream in strategy.streams())

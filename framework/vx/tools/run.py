@@ -6,6 +6,7 @@ from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides
 from vx.runs.folder import Run, default_folder
 from vx.runs.runner import execute
+from vx.tools.report import report
 from vx.training import processes
 from vx.training.hardware import choose_hardware
 
@@ -23,4 +24,5 @@ def run(
             lambda: Path(out).expanduser() if out else default_folder(checked.name, resume)
         )
         execute(checked, Run(folder), resume)
+        processes.on_first(lambda: report(folder))
     return Run(folder)

@@ -43,8 +43,11 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
         device = next(name for name, there in available.items() if there)
     if not available[device]:
         raise UserError(f"PyTorch finds no {device} device here. Leave the device at 'auto'.")
-    chosen = torch.device(device, int(os.environ.get("LOCAL_RANK", 0)) if device == "cuda" else None)
+    chosen = torch.device(device)
     if device == "cuda":
+        chosen = torch.device(device, int(os.environ.get("LOCAL_RANK", 0)))
+        if chosen.index >= torch.cuda.device_count():
+            raise UserError(f"There are only {torch.cuda.device_count()} GPUs here. Lower --devices.")
         torch.cuda.set_device(chosen)
         torch.backends.cudnn.benchmark = True
     return Hardware(chosen, _has_bfloat16(device) if precision == "auto" else precision == "bfloat16")
@@ -53,8 +56,8 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
 def _has_bfloat16(device: str) -> bool:
     """Emulated bfloat16 is slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def keep_freed_memory() -> None:

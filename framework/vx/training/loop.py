@@ -113,10 +113,12 @@ class Trainer:
                 self.check_finite([total], number)
             advance(1 / steps)
         processes.share_buffers(strategy)
+        strategy.after_epoch()
         self.check_finite([total, *strategy.result().state_dict().values()], number)
         loss = processes.add_up(total).item() / steps / processes.count()
         return {
             "loss": loss,
+            "steps": steps,
             "images": seen,
             "lr": self.optimizer.param_groups[-1]["lr"],
             **self.collect_logs(),

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from typing import Generic, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +40,7 @@ class Model(nn.Module):
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(3, 1, 1))
         self._frozen: list[str] = []
+        self._fixed_statistics: list[str] = []
 
     def features(self, images: Tensor) -> Tensor:
         """[B, 3, size, size] from 0 to 1 -> [B, width]."""
@@ -67,6 +68,11 @@ class Model(nn.Module):
                 parameter.requires_grad_(False)
         self.train(self.training)
 
+    def freeze_statistics(self) -> None:
+        layers = self.backbone.named_modules()
+        self._fixed_statistics = [name for name, layer in layers if hasattr(layer, "running_mean")]
+        self.train(self.training)
+
     @property
     def frozen(self) -> bool:
         """Whether the whole backbone is frozen."""
@@ -74,19 +80,20 @@ class Model(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for name in self._frozen:
+        for name in self._frozen + self._fixed_statistics:
             self.backbone.get_submodule(name).training = False
         return self
 
 
-class Averaged(nn.Module):
+class Averaged(nn.Module, Generic[M]):
     """A moving average of a module, with its BatchNorm statistics. It gets no gradients."""
 
     updates: Tensor
 
-    def __init__(self, module: nn.Module, decay: float) -> None:
+    def __init__(self, module: M, decay: float) -> None:
         super().__init__()
-        self.module, self.decay = copy.deepcopy(module).requires_grad_(False), decay
+        self.module: M = copy.deepcopy(module).requires_grad_(False).eval()
+        self.decay = decay
         self.register_buffer("updates", torch.zeros(()))
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -96,11 +103,15 @@ class Averaged(nn.Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
+    @property
+    def step_size(self) -> Tensor:
+        """1 - decay, but larger early on, so that a short run isn't held back by its starting weights."""
+        return (self.updates + 10).reciprocal().mul(9).clamp_min(1 - self.decay)
+
     @torch.no_grad()
     def update(self, module: nn.Module) -> None:
         self.updates += 1
-        # Early on the average is short, so that a short run isn't held back by its starting weights.
-        weight = (9 / (10 + self.updates)).clamp_min(1 - self.decay)
+        weight = self.step_size
         for mine, theirs in zip(self.module.state_dict().values(), module.state_dict().values(), strict=True):
             if mine.is_floating_point():
                 mine.lerp_(theirs, weight)

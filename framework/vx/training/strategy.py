@@ -48,6 +48,9 @@ class Strategy(nn.Module):
     def after_step(self, progress: float) -> None:
         """Called after each step of the optimiser."""
 
+    def after_epoch(self) -> None:
+        """Called after an epoch's last step, before validation."""
+
     def result(self) -> Model:
         """The model that is scored, saved and passed to the next stage."""
         return self.model

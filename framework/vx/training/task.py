@@ -21,6 +21,7 @@ class Task:
     unlabeled: Images
     augment: Augment
     hardware: Hardware
+    withheld: bool = False  # The user chose to train without the unlabelled images.
 
     @property
     def class_counts(self) -> Tensor:
@@ -30,12 +31,13 @@ class Task:
         """Features [N, width] on the CPU, in evaluation mode and without augmentation."""
         return embed(model, images, self.hardware)
 
-    def predict(self, model: Model, images: Images) -> Tensor:
-        """Class probabilities [N, classes], made in the same way."""
-        return run_head(model, self.embed(model, images)).softmax(1)
+    def predict(self, model: Model, images: Images) -> tuple[Tensor, Tensor]:
+        """The same features, and the class probabilities [N, classes] that the head gives them."""
+        features = self.embed(model, images)
+        return features, run_head(model, features).softmax(1)
 
     def require_unlabeled(self) -> None:
-        if not len(self.unlabeled):
+        if not len(self.unlabeled) and not self.withheld:
             raise UserError(
                 "This strategy needs unlabelled images. Give the dataset some (dataset.unlabeled), "
                 "or hide labels with split.labels_per_class."

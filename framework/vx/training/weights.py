@@ -14,7 +14,7 @@ from vx.errors import UserError, some
 def read_weights(path: Path) -> dict[str, Tensor]:
     """The tensors of a .safetensors file or of a PyTorch state dict. Neither can run code."""
     try:
-        saved = (
+        saved: Any = (
             load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
         )
         weights = saved.get("state_dict", saved)

@@ -10,13 +10,15 @@ import vx
 class SelfTraining(vx.Strategy):
     """Label the unlabelled images that the model is sure of, and train on them too.
 
-    Pseudo-labelling (Lee, 2013), with a limit for each class as in Zou et al., 2018, so that none takes over.
+    Pseudo-labelling (Lee, 2013), choosing within each class (Zou et al., 2018) so that none takes over.
 
     loss: Compares logits with labels and pseudo-labels.
     every: Epochs between rounds. Each round labels all the images afresh.
     gate: The validation accuracy that a round waits for. Without a validation split it waits `every` epochs.
-    threshold: The least confidence of a pseudo-label.
-    share: The limit at the stage's start and end: a class gets at most this times its fair share of images.
+    threshold: The confidence that a pseudo-label must exceed.
+    share: Of the images given each class, the surest share that is kept, at the stage's start and end.
+    cap: No class gets more than this times its fair share of the images, judging by the labels.
+    neighbours: Average each image's probabilities with those of this many similar images.
     """
 
     pseudo_labels: Tensor
@@ -31,37 +33,47 @@ class SelfTraining(vx.Strategy):
         every: vx.Count = 3,
         gate: vx.Fraction = 0.6,
         threshold: vx.Fraction = 0.99,
-        share: tuple[vx.Positive, vx.Positive] = (0.5, 1.0),
+        share: tuple[vx.Fraction, vx.Fraction] = (1.0, 1.0),
+        cap: vx.Positive = 1.25,
+        neighbours: vx.Count | None = None,
     ) -> None:
         super().__init__(model, task)
         task.require_unlabeled()
-        self.loss, self.every, self.gate, self.threshold, self.share = loss, every, gate, threshold, share
+        self.loss, self.every, self.gate, self.threshold = loss, every, gate, threshold
+        self.share, self.cap, self.neighbours = share, cap, neighbours
         self.register_buffer("pseudo_labels", torch.full((len(task.unlabeled),), -1))
         self.register_buffer("last_round", torch.tensor(-every))
 
     def before_epoch(self, epoch: vx.Epoch) -> None:
-        ready = epoch.number > self.every if epoch.score is None else epoch.score >= self.gate
-        if epoch.number - self.last_round < self.every:
+        if epoch.number - self.last_round < self.every or not len(self.task.unlabeled):
             return
-        if ready:
+        if epoch.number > self.every if epoch.score is None else epoch.score >= self.gate:
             first, last = self.share
-            probabilities = self.task.predict(self.model, self.task.unlabeled)
-            self.pseudo_labels.copy_(self.choose(probabilities, first + (last - first) * epoch.progress))
+            self.pseudo_labels.copy_(self.choose(self.guess(), first + (last - first) * epoch.progress))
             self.last_round.fill_(epoch.number)
             self.log_pseudo_labels(self.pseudo_labels)
         elif epoch.score is not None and self.last_round < 0:
             self.note(f"No pseudo-labels until validation accuracy reaches the gate of {self.gate:.0%}.")
 
+    def guess(self) -> Tensor:
+        """Probabilities [unlabelled, classes]."""
+        features, probabilities = self.task.predict(self.model, self.task.unlabeled)
+        if not self.neighbours:
+            return probabilities
+        features = F.normalize(features - features.mean(0))
+        _, similar = vx.nearest(features, features, self.neighbours)
+        return (probabilities + F.embedding_bag(similar, probabilities, mode="mean")) / 2
+
     def choose(self, probabilities: Tensor, share: float) -> Tensor:
-        """Each class's most confident images, above the threshold and within its limit; -1 for the rest."""
+        """The class of each image that is kept, and -1 for the rest."""
         confidence, predicted = probabilities.max(1)
-        limits = share * len(predicted) * self.task.class_counts / len(self.task.labeled)
+        caps = self.cap * len(predicted) * self.task.class_counts / len(self.task.labeled)
         labels = torch.full_like(predicted, -1)
-        for label, limit in enumerate(limits.tolist()):
-            candidates = ((predicted == label) & (confidence >= self.threshold)).nonzero()[:, 0]
-            ranked = candidates[confidence[candidates].argsort(descending=True, stable=True)]
-            labels[ranked[: math.ceil(limit)]] = label
-        return labels
+        for label, cap in enumerate(caps.tolist()):
+            members = (predicted == label).nonzero()[:, 0]
+            ranked = members[confidence[members].argsort(descending=True, stable=True)]
+            labels[ranked[: math.ceil(min(share * len(members), cap))]] = label
+        return labels.where(confidence > self.threshold, -1)
 
     def streams(self) -> list[vx.Stream]:
         guessed = self.task.unlabeled.with_labels(self.pseudo_labels)[self.pseudo_labels >= 0]

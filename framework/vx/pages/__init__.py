@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: templates, thumbnails and charts."""

@@ -1,0 +1,46 @@
+"""Filling a template. Everything from the user is escaped, and pictures are embedded."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+from rich.cells import cell_len
+
+from vx.console import duration
+from vx.data.dataset import Sample
+from vx.data.decode import Unreadable, decode, in_parallel
+from vx.files import write_text
+from vx.pages import charts
+
+
+def write_page(path: Path, template: str, **values: Any) -> Path:
+    environment = Environment(
+        loader=PackageLoader("vx.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["percent"] = lambda value: "\N{EN DASH}" if value is None else f"{value:.1%}"
+    environment.filters["duration"] = duration
+    environment.filters["cells"] = cell_len  # A Chinese character is as wide as two letters.
+    environment.globals["colour"] = charts.colour
+    write_text(path, environment.get_template(template).render(values))
+    return path
+
+
+def thumbnails(samples: Sequence[Sample], side: int = 128) -> list[str]:
+    """Each picture as a data URL, in its true proportions and at most `side` pixels long."""
+
+    def encode(sample: Sample) -> str:
+        (square,), aspect = decode(sample.source, side)
+        shape = (max(1, round(side * min(1, aspect))), max(1, round(side / max(1, aspect))))
+        buffer = io.BytesIO()
+        Image.fromarray(square).resize(shape, Image.Resampling.BICUBIC).save(buffer, "JPEG", quality=80)
+        return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+    return ["" if isinstance(url, Unreadable) else url for url in in_parallel(encode, samples)]

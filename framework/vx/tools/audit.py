@@ -1,0 +1,186 @@
+"""`vx audit`: what is wrong with a dataset, before any training."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+from vx.components.registry import datasets
+from vx.data.copies import find_lookalikes
+from vx.data.dataset import Dataset, Sample, natural
+from vx.data.folders import read_folder
+from vx.data.images import PixelCache
+from vx.errors import UserError
+from vx.files import cache_dir
+from vx.pages.render import thumbnails, write_page
+from vx.recipe.bundled import bundled_recipes
+from vx.recipe.load import load_recipe
+from vx.recipe.overrides import Overrides
+from vx.tools.backbone import Backbone, open_backbone
+from vx.training.heads import fit_linear, folds
+
+CHEAP_SIZE = 32
+MIN_PER_CLASS = 5  # With fewer, the other images of a class say too little about one of them.
+DECAY = 0.1
+ODDS = 6  # How many times likelier than the given label another class has to be.
+SHOWN = 100  # Findings of each kind on the page.
+
+
+def audit(
+    target: str | os.PathLike[str],
+    set: Overrides = (),
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    check_labels: bool = True,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Audit a folder, or a recipe's dataset, and write a page of the findings.
+
+    `model` is a run whose embeddings judge the labels, in place of the pretrained backbone's.
+    """
+    if out and Path(out).suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"The audit's page is HTML. Name it so, not {out}.")
+    dataset = _read(Path(target), set, Path(labels) if labels else None)
+    split_of = {sample: split for split, samples in dataset.parts().items() for sample in samples}
+    labelled = [sample for sample, split in split_of.items() if split != "unlabeled"]
+    notes = list(dataset.notes)
+    try:
+        dataset.check()
+    except UserError as error:
+        notes.append(str(error))
+    backbone = _backbone(labelled, model, notes) if check_labels else None
+    pixels = PixelCache(list(split_of), backbone.size if backbone else CHEAP_SIZE)
+
+    def describe(sample: Sample) -> dict[str, Any]:
+        split = split_of[sample]
+        return {"file": sample.name, "split": split, "label": None if split == "unlabeled" else sample.label}
+
+    exact, near = ([[describe(s) for s in group] for group in groups] for groups in _duplicates(pixels))
+    sizes = Counter(sample.label for sample in dataset.train or labelled)
+    counts = Counter((sample.label, split_of[sample]) for sample in labelled)
+    findings = {
+        "images": {split: len(samples) for split, samples in dataset.parts().items()},
+        "classes": {
+            name: {split: counts[name, split] for split in ("train", "validation", "test")}
+            for name in sorted({str(sample.label) for sample in labelled}, key=natural)
+        },
+        "imbalance": max(sizes.values()) / min(sizes.values()) if sizes else None,
+        "unreadable": [{"file": sample.name, "reason": why} for sample, why in pixels.unreadable.items()],
+        "exact_duplicates": exact,
+        "near_duplicates": near,
+        "conflicting_labels": [g for g in exact + near if len({i["label"] for i in g} - {None}) > 1],
+        "leaks": [g for g in exact + near if _leaks({image["split"] for image in g})],
+        "wrong_labels": backbone
+        and [describe(s) | doubt for s, doubt in _wrong_labels(backbone, pixels, labelled).items()],
+        "notes": notes,
+    }
+    page = _write_page(findings, split_of, Path(out) if out else _default_page(Path(target)), Path(target))
+    return findings | {"page": str(page)}
+
+
+def _read(target: Path, overrides: Overrides, labels: Path | None) -> Dataset:
+    if target.is_dir():
+        return read_folder(target.absolute(), labels=labels)
+    if labels:
+        raise UserError("--labels goes with a folder. For a recipe, use --set dataset.labels=FILE.")
+    if not target.exists() and target.suffix != ".toml" and target.name not in bundled_recipes():
+        raise UserError(f"There is no folder or recipe '{target}'.")
+    dataset: Dataset = datasets.build(load_recipe(target, overrides).dataset)
+    return dataset
+
+
+def _backbone(
+    labelled: list[Sample], model: str | os.PathLike[str] | None, notes: list[str]
+) -> Backbone | None:
+    if sum(count >= MIN_PER_CLASS for count in Counter(s.label for s in labelled).values()) < 2:
+        notes.append(f"Labels weren't checked: that takes two classes of {MIN_PER_CLASS} images or more.")
+        return None
+    try:
+        return open_backbone(model)
+    except UserError as error:
+        if model:
+            raise
+        notes.append(f"Labels weren't checked. {str(error).splitlines()[0]}")
+        return None
+
+
+def _duplicates(pixels: PixelCache) -> tuple[list[list[Sample]], list[list[Sample]]]:
+    """Groups with the same pixels, and groups that only look the same."""
+    by_key: defaultdict[str, list[Sample]] = defaultdict(list)
+    for sample, key in pixels.keys.items():
+        by_key[key].append(sample)
+    files = list(by_key.values())
+    images = pixels.images([group[0] for group in files])
+    pairs = find_lookalikes(images)
+    same = [(a, b) for a, b in pairs if torch.equal(images.read("clean", [a]), images.read("clean", [b]))]
+    identical, alike = _join(len(files), same), _join(len(files), pairs)
+    exact = [[sample for index in group for sample in files[index]] for group in identical]
+    same_groups = {tuple(group) for group in identical}
+    near = [
+        [s for index in group for s in files[index]] for group in alike if tuple(group) not in same_groups
+    ]
+    return [group for group in exact if len(group) > 1], near
+
+
+def _join(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(range(count))
+    for first, second in pairs:
+        groups.merge(first, second)
+    return [sorted(group) for group in groups.subsets()]
+
+
+def _leaks(splits: set[str]) -> bool:
+    return len(splits) > 1 and bool(splits & {"validation", "test"})
+
+
+def _wrong_labels(
+    backbone: Backbone, pixels: PixelCache, labelled: list[Sample]
+) -> dict[Sample, dict[str, Any]]:
+    """Images that a head fitted on the others puts firmly in another class, surest first."""
+    counts = Counter(str(sample.label) for sample in labelled if sample in pixels.keys)
+    classes = [name for name, count in counts.items() if count >= MIN_PER_CLASS]
+    samples = [
+        sample for sample in labelled if sample in pixels.keys and counts[str(sample.label)] >= MIN_PER_CLASS
+    ]
+    if len(classes) < 2:
+        return {}
+    images = pixels.images(samples, classes)
+    features, labels, fold_of = backbone.embed(images), images.labels, folds(images.labels, images.keys)
+    logits, trusted = torch.zeros(len(samples), len(classes)), torch.ones(len(samples), dtype=torch.bool)
+    for _ in range(2):  # The second heads are fitted without the first ones' suspects.
+        for fold in fold_of.unique():
+            fitted = (fold_of != fold) & trusted
+            weights = 1 / labels[fitted].bincount()[labels[fitted]]
+            head = fit_linear(features[fitted], labels[fitted], len(classes), DECAY, weights / weights.mean())
+            logits[fold_of == fold] = F.linear(features[fold_of == fold], *head)
+        log_odds = logits.amax(1) - logits.gather(1, labels[:, None])[:, 0]
+        trusted = log_odds.exp() < ODDS
+    confidence, suggested = logits.softmax(1).max(1)
+    return {
+        samples[i]: {"suggested": classes[int(suggested[i])], "confidence": round(confidence[i].item(), 4)}
+        for i in log_odds.argsort(descending=True).tolist()
+        if not trusted[i]
+    }
+
+
+def _default_page(target: Path) -> Path:
+    inside = target.is_dir() and Path.cwd().is_relative_to(target.resolve())
+    return (cache_dir() if inside else Path()) / "audit.html"
+
+
+def _write_page(findings: dict[str, Any], samples: Iterable[Sample], out: Path, target: Path) -> Path:
+    kinds = ("conflicting_labels", "leaks", "exact_duplicates", "near_duplicates")
+    shown = [image for kind in kinds for group in findings[kind][:SHOWN] for image in group[:6]]
+    names = {image["file"] for image in shown + (findings["wrong_labels"] or [])[:SHOWN]}
+    chosen = [sample for sample in samples if sample.name in names]
+    pictures = dict(zip((sample.name for sample in chosen), thumbnails(chosen), strict=True))
+    return write_page(
+        out, "audit.html", name=target.resolve().name, found=findings, pictures=pictures, limit=SHOWN
+    )

@@ -1,0 +1,73 @@
+"""`vx init`."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from statistics import median
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from vx.console import note
+from vx.data.dataset import describe_counts
+from vx.data.folders import read_folder
+from vx.errors import UserError, some
+from vx.files import write_text
+from vx.tools.backbone import IMAGE_SIZE, MODEL
+from vx.tools.show import as_toml
+from vx.training.hardware import choose_hardware
+
+# With fewer labels, holding 30% out would cost accuracy and still give a score with a wide interval.
+SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
+MANY_FOR_A_CPU = 20_000
+QUICK_SIZE = 140
+
+
+def init(
+    folder: str | os.PathLike[str],
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    unlabeled: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] = "recipe.toml",
+    pretrained: bool = True,
+) -> Path:
+    """Look at a folder, say what is in it, and write a recipe that suits it and this machine."""
+    target = Path(out)
+    if target.exists():
+        raise UserError(f"{target} already exists. Remove it, or choose another --out.")
+    given = {"root": folder, "labels": labels, "unlabeled": unlabeled}
+    paths = {key: Path(path).expanduser().resolve() for key, path in given.items() if path}
+    dataset = read_folder(paths["root"], labels=paths.get("labels"), unlabeled=paths.get("unlabeled"))
+    dataset.check()
+    counts = Counter(sample.label for sample in dataset.train)
+    sizes = {split: len(samples) for split, samples in dataset.parts().items()}
+    note(describe_counts(len(counts), sizes))
+    if counts:
+        note(f"Labels: {some((f'{name}: {counts[name]}' for name in dataset.classes), 20)}.")
+    for remark in dataset.notes:
+        note(remark, "yellow")
+    if len(counts) < 2 and (pretrained or counts):
+        raise UserError(
+            "A classifier needs labels of two classes or more. `vx suggest FOLDER --count 50` picks images "
+            "to label; then pass its file with --labels."
+        )
+    on_gpu, total = choose_hardware().device.type != "cpu", sum(sizes.values())
+    environment = Environment(loader=PackageLoader("vx.pages"), undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["toml"] = as_toml
+    text = environment.get_template("recipe.toml").render(
+        found=describe_counts(len(counts), sizes),
+        paths={key: _from(target.absolute().parent.resolve(), path) for key, path in paths.items()},
+        sizes=sizes,
+        can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,
+        pretrained=pretrained,
+        model=MODEL,
+        image_size=IMAGE_SIZE if on_gpu or total < MANY_FOR_A_CPU else QUICK_SIZE,
+        on_gpu=on_gpu,
+        pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 150_000) // total)),
+    )
+    write_text(target, text + "\n")
+    return target
+
+
+def _from(home: Path, path: Path) -> Path:
+    """A relative path if the two are near each other, so that they can move together."""
+    return Path(os.path.relpath(path, home)) if path.is_relative_to(home.parent) else path

@@ -1,0 +1,59 @@
+"""Writing `vx predict`'s answers as they come."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import IO
+
+from rich.cells import cell_len, set_cell_size
+
+from vx.console import note, plain
+from vx.errors import UserError
+from vx.sheets import write_rows
+from vx.tools.classifier import Prediction
+
+SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
+
+
+def write_predictions(
+    file: IO[str], answers: Iterable[Prediction], form: str, classes: list[str], top_k: int
+) -> None:
+    answers, top_k = _reporting_errors(answers), min(top_k, len(classes))
+    if form == "jsonl":
+        for answer in answers:
+            fields = asdict(answer) | {"top": [{"label": name, "confidence": p} for name, p in answer.top]}
+            file.write(json.dumps(fields) + "\n")
+    elif form == "csv":
+        others = [f"{column}_{rank}" for rank in range(2, top_k + 1) for column in ("label", "confidence")]
+        write_rows(file, [["file", "label", "confidence", *others]])
+        write_rows(file, ([a.file, *_cells(a, top_k, "{:.6f}")] for a in answers))
+    else:
+        widths = [max(cell_len(plain(name)) for name in (*classes, "unreadable")), len("Confidence")] * top_k
+        file.write(_aligned(["Label", "Confidence"] * top_k, widths, "File"))
+        for answer in answers:
+            cells = _cells(answer, top_k, "{:>10.1%}")
+            file.write(_aligned([cells[0] or "unreadable", *cells[1:]], widths, str(answer.file)))
+
+
+def _cells(answer: Prediction, top_k: int, number: str) -> list[str]:
+    if answer.error:
+        return [""] * 2 * top_k
+    ranked = [(str(answer.label), answer.top[0][1]), *answer.top[1:]]
+    return [cell for name, chance in ranked for cell in (name, number.format(chance))]
+
+
+def _aligned(cells: list[str], widths: list[int], last: str) -> str:
+    padded = (set_cell_size(plain(cell), width) for cell, width in zip(cells, widths, strict=True))
+    return "  ".join([*padded, plain(last)]).replace("\n", "\\n") + "\n"
+
+
+def _reporting_errors(answers: Iterable[Prediction]) -> Iterator[Prediction]:
+    answered = 0
+    for answer in answers:
+        if answer.error:
+            note(f"Can't read {answer.file}: {answer.error}.", "yellow")
+        else:
+            answered += 1
+        yield answer
+    if not answered:
+        raise UserError("There was no readable image to predict on.")

@@ -1,0 +1,71 @@
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+import vx
+
+LABEL_WEIGHT = 3  # A true label counts as much as this many of the surest pseudo-labels.
+
+
+class LabelPropagation(vx.HeadStrategy):
+    """Spread the labels over a graph of similar images, then fit a head to them.
+
+    Zhou et al., 2004, with the graph of Iscen et al., 2019: https://arxiv.org/abs/1904.04717
+
+    neighbours: Edges from each image. Memory grows with this times the number of images.
+    reach: The share of a label that goes on at each edge.
+    decay: The head's L2 penalty, as in linear_probe.
+    """
+
+    uses_unlabeled = True
+
+    def __init__(
+        self,
+        model: vx.Model,
+        task: vx.Task,
+        *,
+        neighbours: vx.Count = 15,
+        reach: Annotated[float, Field(gt=0, le=0.99)] = 0.9,
+        decay: vx.Positive = 0.1,
+    ) -> None:
+        super().__init__(model, task)
+        task.require_unlabeled()
+        self.neighbours, self.reach, self.decay = neighbours, reach, decay
+        self.graph: sparse.csr_array | None = None  # Cross-validation fits again on the same features.
+
+    def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        known, classes = labels >= 0, len(self.task.classes)
+        best = self.spread(features, labels).topk(2)
+        guesses = best.indices[:, 0].where(~known, labels)
+        weights = (best.values[:, 0] - best.values[:, 1]).where(~known, LABEL_WEIGHT)
+        used = weights > 0  # No label reaches an island of the graph.
+        self.log_pseudo_labels(guesses.where(used, -1)[len(self.task.labeled) :])
+        return vx.fit_linear(features[used], guesses[used], classes, self.decay, weights[used])
+
+    def spread(self, features: Tensor, labels: Tensor) -> Tensor:
+        """Each image's shares [N, classes] of the labels that reach it: (I - reach * S)^-1 Y, by rows."""
+        if self.graph is None:
+            self.graph = build_graph(features, self.neighbours)
+        seeds = F.one_hot(labels + 1, len(self.task.classes) + 1)[:, 1:].float()
+        seeds /= seeds.sum(0).clamp_min(1)  # So that a class with more labels doesn't flood the rest.
+        scores = start = seeds.numpy()
+        for _ in range(math.ceil(math.log(1e-3, self.reach))):
+            scores = self.reach * (self.graph @ scores) + start
+        return F.normalize(torch.from_numpy(scores), p=1, eps=1e-30)
+
+
+def build_graph(features: Tensor, neighbours: int) -> sparse.csr_array:
+    """S = D^-1/2 W D^-1/2, where W joins neighbours by their cosine similarity cubed."""
+    unit = F.normalize(features - features.mean(0))
+    similarity, found = vx.nearest(unit, unit, neighbours + 1)
+    own = torch.arange(len(unit))[:, None].expand_as(found)
+    weights = (similarity.clamp_min(0) ** 3 * (found != own)).flatten().numpy()
+    edges = sparse.csr_array((weights, (own.flatten().numpy(), found.flatten().numpy())), (len(unit),) * 2)
+    edges += edges.T
+    scale = sparse.diags_array(edges.sum(1).clip(1e-12) ** -0.5)
+    return sparse.csr_array(scale @ edges @ scale)

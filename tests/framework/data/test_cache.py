@@ -1,0 +1,97 @@
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+
+import vx
+from helpers import cli, same_weights, tiny_recipe, weights_of, write_photos
+from vx.data import hashes, images
+from vx.data.images import PixelCache
+from vx.training import inference
+
+
+def pixels(root, size=16):
+    samples = vx.read_folder(Path(root).absolute()).train
+    return PixelCache(samples, size).images(samples).read()
+
+
+@pytest.fixture(autouse=True)
+def trust_new_files(monkeypatch):
+    monkeypatch.setattr(hashes, "SETTLED_SECONDS", 0)
+
+
+def test_an_unchanged_dataset_is_neither_hashed_nor_decoded_again(photos, monkeypatch):
+    first = pixels(photos)
+    monkeypatch.setattr(hashes, "_hash_file", None)
+    monkeypatch.setattr(images, "decode", None)
+    assert torch.equal(first, pixels(photos))
+
+
+def test_a_file_replaced_with_the_same_size_and_time_is_read_again():
+    path = write_photos("data", 2) / "blue/0.bmp"
+    Image.new("RGB", (8, 8), "white").save(path)
+    status = path.stat()
+    assert pixels("data")[0].min() == 255
+    Image.new("RGB", (8, 8), "black").save(path)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert pixels("data")[0].max() == 0 and pixels("data", 24).shape[1] == 24
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b[: len(b) // 2],
+        lambda b: b"",
+        lambda b: b[:-40] + bytes(x ^ 1 for x in b[-40:]),
+        lambda b: b"[1]",
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(photos, damage):
+    first = vx.run(tiny_recipe(photos, "linear_probe"))
+    files = [path for path in Path(".cache").rglob("*") if path.is_file()]
+    assert {path.parts[1] for path in files} == {"pixels", "embeddings", "hashes", "splits"}
+    for path in files:
+        path.write_bytes(damage(path.read_bytes()))
+    assert same_weights(weights_of(first), weights_of(vx.run(tiny_recipe(photos, "linear_probe"))))
+
+
+def test_several_at_once_share_a_cache(photos):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(pixels, [photos] * 4))
+    assert all(torch.equal(result, pixels(photos)) for result in results)
+
+
+def test_the_budget_evicts_the_oldest_and_clear_keeps_only_the_splits(photos, monkeypatch):
+    monkeypatch.setenv("VX_CACHE_GB", "0.0008")
+    for size in (16, 17, 18, 19):
+        pixels(photos, size)
+    assert [path.parent.name for path in sorted(Path(".cache").rglob("*.rows"))] == [
+        "v1-18-16-36",
+        "v1-19-16-38",
+    ]
+    vx.run(tiny_recipe(photos, "linear_probe"))
+    assert json.loads(cli("cache", "--json").out)["bytes"]["pixels"] > 0
+    assert "Freed" in cli("cache", "clear").err
+    assert {path.parts[1] for path in Path(".cache").rglob("*") if path.is_file()} == {"splits"}
+
+
+def test_embeddings_are_shared_by_content_and_never_stale(photos, trained, encoder, monkeypatch):
+    first = vx.embed(trained, photos).features
+    assert (vx.embed(encoder, photos).features != first).any()
+    counted, run_backbone = [], inference.run_backbone
+    monkeypatch.setattr(
+        inference, "run_backbone", lambda m, p, h: counted.append(len(p)) or run_backbone(m, p, h)
+    )
+    assert (vx.embed(trained, write_photos("copy", 20)).features == first).all()
+    assert counted == [1]  # Only the fixed picture that names the cache.
+
+
+def test_nothing_is_written_in_a_dataset(photos):
+    before = {path: path.stat().st_mtime_ns for path in [photos, *photos.rglob("*")]}
+    vx.run(tiny_recipe(photos))
+    vx.audit(photos)
+    assert before == {path: path.stat().st_mtime_ns for path in [photos, *photos.rglob("*")]}

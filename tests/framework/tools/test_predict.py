@@ -1,0 +1,109 @@
+import json
+import shutil
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import vx
+from helpers import cli, picture, read_csv, tiny_recipe, write_photos
+
+
+def test_predict_repeats_the_runs_own_answers_for_any_kind_of_input(trained, photos):
+    rows = read_csv(trained.folder / "predictions.csv")
+    paths = [photos / row["file"] for row in rows]
+    for inputs in (
+        paths,
+        map(str, paths),
+        [Image.open(p) for p in paths],
+        np.stack([Image.open(p) for p in paths]),
+    ):
+        answers = vx.load(trained).predict(inputs)
+        assert [a.label for a in answers] == [row["predicted"] for row in rows]
+        assert [a.confidence for a in answers] == pytest.approx(
+            [float(r["confidence"]) for r in rows], abs=1e-4
+        )
+
+
+def test_a_bad_file_shifts_no_row(trained):
+    write_photos("new", 2, start=100, flat=True)
+    Path("new/green_0.jpg").write_text("<html>")
+    outcome = cli("predict", trained.folder, "new", "--out", "p.csv")
+    rows = read_csv("p.csv")
+    assert outcome.code == 0 and "green_0.jpg: not an image" in outcome.err
+    assert list(rows[0]) == ["file", "label", "confidence"]
+    assert [row["label"] for row in rows] == ["blue", "blue", "", "green", "green", "red", "red"]
+
+
+def test_formats_top_k_and_min_confidence(trained, photos):
+    lines = cli("predict", trained.folder, photos / "red", "--json", "--top-k", 9).out.splitlines()
+    answers = [json.loads(line) for line in lines]
+    assert all(sum(each["confidence"] for each in a["top"]) == pytest.approx(1, abs=1e-5) for a in answers)
+    middle = float(np.median([a["confidence"] for a in answers]))
+    cli("predict", trained.folder, photos / "red", "--top-k", 2, "--min-confidence", middle, "--out", "p.csv")
+    rows = read_csv("p.csv")
+    assert [row["label"] for row in rows].count("unknown") == 10
+    assert [row["label_2"] for row in rows] == [a["top"][1]["label"] for a in answers]
+
+
+def test_answers_stream_from_an_endless_source(trained):
+    endless = (picture(1, seed) for seed in count())
+    assert {answer.label for answer in islice(vx.load(trained).stream(endless), 5)} == {"green"}
+
+
+def test_mistakes_keep_an_earlier_file(trained, encoder, photos):
+    Path("p.csv").write_text("kept")
+    Path("empty").mkdir()
+    for run, path, cause in (
+        (encoder, photos, "no trained head"),
+        (trained, "nowhere", "doesn't exist"),
+        (trained, "empty", "no readable"),
+    ):
+        outcome = cli("predict", run.folder, path, "--out", "p.csv")
+        assert outcome.code == 2 and cause in outcome.err
+    assert Path("p.csv").read_text() == "kept"
+
+
+def test_evaluate_reproduces_the_runs_score(trained, encoder):
+    for run in (trained, encoder):
+        scores = json.loads(cli("evaluate", run.folder, "--json").out)
+        assert all(scores[key] == run.result["test"][key] for key in ("accuracy", "interval", "confusion"))
+    assert "by kNN" in cli("evaluate", encoder.folder).out
+
+
+def test_evaluate_matches_a_folders_classes_by_name(trained, photos):
+    write_photos("new", 3, start=100)
+    shutil.rmtree("new/blue")
+    scores = vx.evaluate(trained, "new")
+    assert scores["confusion"] == [[0, 0, 0], [0, 3, 0], [0, 0, 3]] and scores["balanced_accuracy"] == 1
+    Path("labels.csv").write_text("file,label\nred/100.png,green\nred/101.png,red")
+    assert vx.evaluate(trained, "new", labels="labels.csv")["accuracy"] == 0.5
+    assert vx.evaluate(trained, photos)["trained_on"] == 12
+    Path("new/red").rename("new/Red")
+    with pytest.raises(vx.UserError, match=r"no class 'Red'\. Did you mean 'red'"):
+        vx.evaluate(trained, "new")
+
+
+def test_evaluate_scores_the_same_images_or_refuses():
+    run = vx.run(tiny_recipe(write_photos("data")))
+    write_photos("data", start=12)
+    assert vx.evaluate(run)["confusion"] == run.result["test"]["confusion"]
+    write_photos("data", 12, ["red", "blue", "green"], start=0)
+    for path in Path("data/red").iterdir():
+        path.unlink()
+    with pytest.raises(vx.UserError, match="changed or gone"):
+        vx.evaluate(run)
+
+
+def test_embed_writes_features_with_their_names(encoder):
+    write_photos("new", 2, flat=True)
+    Path("new/bad.jpg").touch()
+    assert "bad.jpg" in cli("embed", encoder.folder, "new", "--out", "f.npz", "--precision", "float32").err
+    saved = np.load("f.npz")
+    assert saved["features"].shape == (6, 32)
+    expected = [row for _, row in vx.load(encoder).features(map(Path, saved["files"]))]
+    np.testing.assert_allclose(saved["features"], np.stack(expected), atol=1e-5)
+    vx.embed(encoder, "new", out="f.csv")
+    assert [row["file"] for row in read_csv("f.csv")] == saved["files"].tolist()

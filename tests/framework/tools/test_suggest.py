@@ -1,0 +1,107 @@
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import torch
+
+import vx
+from helpers import cli, picture, read_csv, write_photos
+from vx.tools import backbone, init
+from vx.tools.choosing import choose
+
+
+def label_all(path):
+    rows = [f"{row['file']},{row['file'].split('_')[0]}" for row in read_csv(path)]
+    Path(path).write_text("\n".join(["file,label", *rows]))
+
+
+@pytest.fixture
+def folder():
+    return write_photos("photos", 15, flat=True)
+
+
+def test_from_a_bare_folder_to_a_classifier(folder, trained):
+    assert cli("suggest", folder, "--count", 6, "--model", trained.folder).code == 0
+    assert {row["label"] for row in read_csv("labels.csv")} == {""}
+    label_all("labels.csv")
+    assert set(Counter(row["label"] for row in read_csv("labels.csv"))) == {"blue", "green", "red"}
+    vx.suggest(folder, 6, labels="labels.csv", model=trained)
+    label_all("labels.csv")
+
+    outcome = cli("init", folder, "--labels", "labels.csv")
+    assert "12 labelled, 33 unlabelled" in outcome.err
+    recipe = vx.check("recipe.toml")
+    assert recipe["model"]["architecture"] == backbone.MODEL["architecture"]
+    assert recipe["stage"][0]["strategy"]["name"] == "label_propagation"
+    run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16"])
+    assert run.result["images"]["train"] == run.result["cross_validation"]["images"] == 12
+    assert run.result["test"] is None and "Cross-validated estimate" in run.score_titles().values()
+    assert vx.evaluate(run, write_photos("new", 5, start=100))["accuracy"] == 1
+    assert "already exists" in cli("init", folder, "--labels", "labels.csv").err
+
+
+def test_typed_rows_keep_every_byte_and_are_not_suggested_again(folder, trained):
+    typed = "\ufeffMy flowers\r\nnote;Label;File\r\nsure;blé;blue_0\r\n;;red_0.png".encode()
+    Path("mine.csv").write_bytes(typed)
+    made = vx.suggest(folder, 99, out="mine.csv", model=trained)
+    assert len(set(made.files)) == 43 and not {"blue_0.png", "red_0.png"} & set(made.files)
+    assert Path("mine.csv").read_bytes().startswith(typed + f"\r\n;;{made.files[0]}\r\n".encode())
+
+
+def test_a_second_file_gets_the_first_ones_labels(folder, trained):
+    Path("first.csv").write_text("file,label\nblue_0.png,blue\nred_0.png,red\n")
+    Path("second.csv").write_text("file,label\ngreen_0.png,green\nred_0.png,\n")
+    vx.suggest(folder, 2, labels="first.csv", out="second.csv", model=trained)
+    assert vx.read_folder(folder, labels=Path("second.csv")).classes == ["blue", "green", "red"]
+    Path("first.csv").write_text("file,label\ngreen_0.png,blue\n")
+    with pytest.raises(vx.UserError, match=r"green_0\.png is 'blue' in first\.csv but 'green' in second"):
+        vx.suggest(folder, 2, labels="first.csv", out="second.csv", model=trained)
+
+
+def test_first_picks_cover_the_clusters_and_later_ones_go_where_labels_are_missing():
+    torch.manual_seed(0)
+    cluster = torch.tensor([0] * 200 + [1] * 60 + [2] * 20 + [3] * 20)
+    points = torch.eye(8)[cluster] + 0.05 * torch.randn(300, 8)
+    assert sorted(cluster[choose(points, points[:0], cluster[:0], 4, 0)].tolist()) == [0, 1, 2, 3]
+    taken = torch.tensor([0, 1, 200, 201])
+    assert sorted(cluster[choose(points, points[taken], cluster[taken], 2, 0)].tolist()) == [2, 3]
+
+
+def test_the_page_labels_from_the_keyboard_and_saves_the_csv(folder, trained, open_page):
+    picture(0, 500).save(folder / "=<b>'x\".png")
+    Path("labels.csv").write_text('file,label\n"\'=<b>\'x"".png",</script>猫\n', encoding="utf-8")
+    made = vx.suggest(folder, 6, model=trained)
+    page = open_page(made.page)
+    page.keyboard.type('Red rose\n1\n=a, "b"\nre')
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.reload()
+    assert page.inner_text("#progress") == "Image 3 of 6; 4 labelled"
+    page.keyboard.type("RED ROSE")
+    with page.expect_download() as saving:
+        page.keyboard.press("Control+s")
+    saving.value.save_as(saving.value.suggested_filename)
+    labels = {s.name: s.label for s in vx.read_folder(folder, labels=Path("labels.csv")).train}
+    typed = ["Red rose", "</script>猫", "Red rose", '=a, "b"', "Red rose"]
+    assert labels == dict(zip(made.files, typed, strict=False)) | {"=<b>'x\".png": "</script>猫"}
+    assert ",\"'=a" in Path("labels.csv").read_text(encoding="utf-8")
+
+
+def test_init_fits_the_recipe_to_the_folder(photos, folder, monkeypatch):
+    assert "vx suggest" in cli("init", folder).err
+    encoder_only = vx.init(folder, out="sub/encoder.toml", pretrained=False)
+    assert [stage["name"] for stage in vx.check(encoder_only)["stage"]] == ["pretrain"]
+    assert vx.run(vx.init(photos, out="scratch.toml", pretrained=False), ["train.epochs=1"]).finished
+    monkeypatch.setattr(init, "SPARE_TOTAL", 50)
+    monkeypatch.setattr(init, "SPARE_PER_CLASS", 10)
+    recipe = vx.check(vx.init(photos))
+    assert recipe["split"]["test"] == 0.2 and recipe["stage"][0]["strategy"]["name"] == "linear_probe"
+
+
+def test_cross_validation_doesnt_score_labels_that_the_head_has_seen():
+    write_photos("noise", 60, ["x"], flat=True)
+    Path("labels.csv").write_text("file,label\n" + "".join(f"x_{i},{i % 3}\n" for i in range(45)))
+    vx.init("noise", labels="labels.csv")
+    run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16", "stage.head.strategy.decay=1e-4"])
+    assert run.result["cross_validation"]["accuracy"] < 0.55
+    assert vx.evaluate(run, "noise", labels="labels.csv")["accuracy"] > 0.9

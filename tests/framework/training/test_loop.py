@@ -1,0 +1,187 @@
+import math
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from torchvision.models import resnet18
+
+import vx
+from helpers import picture, same_weights, split_of, tiny_recipe, weights_of, write_photos
+from vx.recipe.schema import Train
+from vx.training.optimizer import rate_factor
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw"])
+def test_training_learns(photos, optimizer):
+    run = vx.run(tiny_recipe(photos), {"train.optimizer.name": optimizer, "train.epochs": 8, "train.clip": 5})
+    assert run.metrics()[-1]["loss"] < run.metrics()[0]["loss"] / 2 and run.accuracy() > 0.9
+
+
+def test_the_same_seed_gives_the_same_weights_and_the_callers_random_state_is_kept(photos):
+    state = torch.get_rng_state()
+    first, second, other = (
+        vx.run(tiny_recipe(photos, "simclr", "supervised"), {"seed": s}) for s in (1, 1, 2)
+    )
+    assert same_weights(weights_of(first), weights_of(second))
+    assert not same_weights(weights_of(first), weights_of(other))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_saved_recipe_reruns_as_it_is(trained):
+    assert same_weights(weights_of(vx.run(trained.folder / "recipe.toml")), weights_of(trained))
+
+
+def test_the_schedule():
+    cosine, constant = Train(warmup=0.2), Train(warmup=0, schedule="constant")
+    assert [rate_factor(p, cosine) for p in (0, 0.1, 0.2, 0.6, 1)] == pytest.approx([0, 0.5, 1, 0.5, 0])
+    assert {rate_factor(p, constant) for p in (0, 0.5, 1)} == {1}
+
+
+@pytest.mark.parametrize(("batch_size", "seen"), [(4, 12), (32, 9), (1, 10)])
+def test_tiny_datasets_train(batch_size, seen):
+    write_photos("data", 4, ["a", "b"])
+    Path("data/single").mkdir()
+    picture(2, 0).save("data/single/0.png")
+    recipe = tiny_recipe("data", model="resnet", split={"validation": 0, "test": 0})
+    run = vx.run(recipe, {"train.image_size": 32, "train.batch_size": batch_size, "train.epochs": 1})
+    assert run.metrics()[0]["images"] == seen and run.accuracy() is None
+
+
+def test_early_stopping_sparse_validation_and_the_best_epoch_is_what_is_kept(photos):
+    @vx.strategies.register("sabotage")
+    class Sabotage(vx.Strategy):
+        def before_epoch(self, epoch):
+            self.shift = int(epoch.number > 4)
+
+        def forward(self, batch):
+            return nn.functional.cross_entropy(self.model(batch.images), (batch.labels + self.shift) % 3)
+
+    stage = {
+        "strategy": "sabotage",
+        "epochs": 30,
+        "validate_every": 2,
+        "patience": 2,
+        "min_steps": 10,
+        "warmup": 0,
+    }
+    run = vx.run(tiny_recipe(photos, stage))
+    scores = {line["epoch"]: line["val_accuracy"] for line in run.metrics() if "val_accuracy" in line}
+    assert list(scores) == [2, 4, 6, 8] and scores[8] < 0.5
+    assert run.accuracy("validation") == max(scores.values()) > 0.9
+    assert vx.evaluate(run)["accuracy"] == run.accuracy() > 0.9
+    assert not same_weights(weights_of(run), weights_of(run, "stages/sabotage/last.safetensors"))
+
+
+@pytest.mark.parametrize(
+    ("stage", "kept", "changed"),
+    [
+        ({"strategy": "linear_probe"}, "backbone", "head"),
+        ({"strategy": "supervised", "freeze": True}, "backbone", "head"),
+        ({"strategy": "supervised", "freeze": "2"}, ("backbone.0", "backbone.1", "backbone.2"), "backbone.3"),
+    ],
+)
+def test_frozen_layers_keep_every_tensor(photos, encoder, stage, kept, changed):
+    run = vx.run(tiny_recipe(photos, stage | {"init": str(encoder.folder / "model.safetensors")}))
+    before, after = weights_of(encoder), weights_of(run)
+    assert all(torch.equal(before[key], after[key]) for key in before if key.startswith(kept))
+    assert not any(torch.equal(before[key], after[key]) for key in before if key.startswith(changed))
+
+
+def test_frozen_statistics_stay_while_weights_train(photos, encoder):
+    run = vx.run(
+        tiny_recipe(
+            photos, {"strategy": "supervised", "freeze_statistics": True, "init": str(encoder.folder)}
+        )
+    )
+    before, after = weights_of(encoder), weights_of(run)
+    assert torch.equal(before["backbone.0.2.running_mean"], after["backbone.0.2.running_mean"])
+    assert not torch.equal(before["backbone.0.2.weight"], after["backbone.0.2.weight"])
+
+
+def test_a_stage_can_start_from_an_earlier_one(photos):
+    run = vx.run(tiny_recipe(photos, "simclr", "supervised", {"strategy": "linear_probe", "init": "simclr"}))
+    key = "backbone.0.0.weight"
+    assert torch.equal(weights_of(run)[key], weights_of(run, "stages/simclr/best.safetensors")[key])
+
+
+def test_local_weights_load_strictly(photos, encoder):
+    weights = resnet18().state_dict()
+    torch.save(weights, "good.pth")
+    recipe = tiny_recipe(photos, "linear_probe", model={"name": "resnet", "pretrained": "good.pth"})
+    run = vx.run(recipe)
+    assert torch.equal(weights_of(run)["backbone.conv1.weight"], weights["conv1.weight"])
+    Path("good.pth").unlink()
+    assert vx.evaluate(run)["accuracy"] == run.accuracy()
+    weights |= {"conv1.weight": torch.zeros(2), "extra": torch.zeros(1)}
+    del weights["bn1.bias"]
+    save_file(weights, "bad.safetensors")
+    with pytest.raises(
+        vx.UserError, match=r"(?s)missing: bn1.bias.*unexpected: extra.*conv1.weight is \[2\]"
+    ):
+        vx.run(recipe, {"model.pretrained": "bad.safetensors"})
+    with pytest.raises(vx.UserError, match="don't fit"):
+        vx.run(recipe, {"model.pretrained": False, "stage.linear_probe.init": encoder.folder})
+    with pytest.raises(vx.UserError, match=r"(?s)Couldn't get the pretrained weights.*quickstart"):
+        vx.run(recipe, {"model.pretrained": True})
+
+
+def test_a_later_stages_fault_is_found_before_any_training(photos):
+    with pytest.raises(vx.UserError, match=r"stage\.self_training: This strategy needs unlabelled"):
+        vx.run(tiny_recipe(photos, "supervised", "self_training"), out="run")
+    assert not Path("run").exists()
+
+
+def test_a_nan_loss_stops_with_a_hint_and_keeps_the_checkpoint(photos):
+    @vx.strategies.register("explodes")
+    class Explodes(vx.Strategy):
+        def before_epoch(self, epoch):
+            self.scale = math.nan if epoch.number == 3 else 1
+
+        def forward(self, batch):
+            return self.model(batch.images).square().mean() * self.scale
+
+    with pytest.raises(vx.UserError, match=r"NaN .* epoch 3. Lower optimizer.lr"):
+        vx.run(tiny_recipe(photos, "explodes"), out="run")
+    assert all(
+        value.isfinite().all() for value in weights_of("run", "stages/explodes/best.safetensors").values()
+    )
+    assert Path("run/stages/explodes/checkpoint.pt").exists() and not Path("run/result.json").exists()
+
+
+def test_a_strategy_sees_no_held_out_image_and_no_hidden_label(photos):
+    tasks = []
+
+    @vx.strategies.register("spy")
+    class Spy(vx.strategies.load("supervised")):
+        def streams(self):
+            tasks.append(self.task)
+            return super().streams()
+
+    run = vx.run(tiny_recipe(photos, "spy"), {"split.labels_per_class": 2})
+    parts = list(split_of(run).values())
+    assert (
+        (len(tasks[0].labeled), len(tasks[0].unlabeled))
+        == (parts.count("train"), parts.count("unlabeled"))
+        == (6, 24)
+    )
+    assert (tasks[0].unlabeled.labels == -1).all()
+
+
+def test_averaged_weights_cover_batchnorm():
+    network = nn.BatchNorm1d(2)
+    averaged = vx.Averaged(network, decay=0.9).train()
+    averaged.updates.fill_(1000)
+    network.running_mean.fill_(10)
+    averaged.update(network)
+    averaged(torch.randn(4, 2))
+    assert averaged.module.running_mean.tolist() == pytest.approx([1, 1])
+
+
+def test_tensorboard(photos):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    run = vx.run(tiny_recipe(photos, tensorboard=True))
+    logged = EventAccumulator(str(run.folder / "tensorboard")).Reload().Scalars("supervised/loss")
+    assert [event.value for event in logged] == pytest.approx([line["loss"] for line in run.metrics()])

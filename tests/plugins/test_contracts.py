@@ -1,0 +1,24 @@
+import pytest
+
+import vx
+
+OPTIONS = {
+    "timm": {"architecture": "test_vit", "pretrained": False},
+    "fixmatch": {"adaptive": True},
+    "self_training": {"gate": 0, "threshold": 0.3, "every": 2},
+}
+
+
+@pytest.mark.parametrize("name", vx.models.names())
+def test_models(name):
+    vx.testing.check_model(name, **OPTIONS.get(name, {}))
+
+
+@pytest.mark.parametrize("name", vx.losses.names())
+def test_losses(name):
+    vx.testing.check_loss(name)
+
+
+@pytest.mark.parametrize("name", vx.strategies.names())
+def test_strategies(name):
+    vx.testing.check_strategy(name, **OPTIONS.get(name, {}))
