@@ -27,7 +27,7 @@ from vx.training.hardware import keep_freed_memory
 from vx.training.loop import Trainer
 
 JOBS = {"simclr": "simclr_flowers_resnet50", "cnn": "food11_cnn"}
-WARM_UP, STEPS, ROUNDS = 2, 6, 3
+WARM_UP, STEPS, ROUNDS = 2, 6, 2
 
 
 def vx_steps(job):
@@ -44,7 +44,9 @@ def vx_steps(job):
 def plain_simclr():
     network = models.resnet50()
     network.conv1, network.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
-    network.fc = nn.Sequential(nn.Linear(2048, 512, bias=False), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 128))
+    network.fc = nn.Sequential(
+        nn.Linear(2048, 512, bias=False), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 128)
+    )
     colour = [T.RandomApply([T.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8), T.RandomGrayscale(0.2)]
     normalise = T.Normalize((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010))
     view = T.Compose([T.RandomResizedCrop(32), T.RandomHorizontalFlip(), *colour, T.ToTensor(), normalise])
@@ -61,10 +63,14 @@ def plain_simclr():
 def plain_cnn():
     network = nn.Sequential()
     for before, after in zip((3, 64, 128, 256), (64, 128, 256, 512), strict=True):
-        network.extend([nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)])
+        network.extend(
+            [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)]
+        )
     network.extend([nn.MaxPool2d(2), nn.Flatten(), nn.Linear(25088, 1000), nn.ReLU(), nn.Linear(1000, 11)])
     images = datasets.ImageFolder(vx.data_dir() / "food-11/training/labeled")
-    images.loader = {path: images.loader(path).resize((224, 224)) for path, _ in images.samples}.get  # In memory.
+    images.loader = {
+        path: images.loader(path).resize((224, 224)) for path, _ in images.samples
+    }.get  # In memory.
     images.transform = T.Compose([T.RandomResizedCrop(224), T.RandomRotation(50), T.ToTensor()])
 
     def loss(batch, labels):
@@ -99,11 +105,16 @@ def main(jobs):
         results = {"plain": [], "vx": []}
         for _ in range(ROUNDS):
             for side, found in results.items():
-                found.append(json.loads(subprocess.check_output([sys.executable, __file__, "--one", side, job])))
+                found.append(
+                    json.loads(subprocess.check_output([sys.executable, __file__, "--one", side, job]))
+                )
         medians = {side: statistics.median(speed for speed, _ in found) for side, found in results.items()}
         for side, found in results.items():
             speeds, peaks = zip(*found, strict=True)
-            print(f"{job} {side}: {medians[side]:.1f} images/s ({min(speeds):.1f} to {max(speeds):.1f}), {max(peaks):.1f} GB")
+            print(
+                f"{job} {side}: {medians[side]:.1f} images/s "
+                f"({min(speeds):.1f} to {max(speeds):.1f}), {max(peaks):.1f} GB"
+            )
         print(f"{job}: {medians['vx'] / medians['plain']:.1f}x")
 
 

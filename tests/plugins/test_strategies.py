@@ -67,7 +67,12 @@ def test_pseudo_labelling_ignores_the_batch_size_and_changes_nothing(photos, tra
 def test_an_empty_round_and_a_closed_gate_are_said_plainly(photos, trained, capsys):
     assert rounds(self_train(photos, trained, threshold=1))[1]["count"] == 0
     assert "none of 18 images passed" in capsys.readouterr().err
-    stage = {"strategy": {"name": "self_training", "gate": 1}, "optimizer": {"lr": 1e-9}}
+    stage = {
+        "strategy": {"name": "self_training", "gate": 1},
+        "optimizer": {"lr": 1e-9},
+        "epochs": 6,
+        "validate_every": 5,
+    }
     run = vx.run(tiny_recipe(photos, stage), {"split.labels_per_class": 4})
     assert not rounds(run) and "reaches the gate" in run.result["stages"][0]["notes"][0]
 
@@ -120,7 +125,9 @@ def test_propagation_matches_the_closed_form():
     features, labels = torch.randn(40, 6), torch.tensor([0, 1, 1, 2] + [-1] * 36)
     unit = nn.functional.normalize(features - features.mean(0))
     similarity = (unit @ unit.T).fill_diagonal_(-1)
-    weights = similarity.clamp_min(0) ** 3 * (similarity >= similarity.topk(5).values[:, -1:])
+    weights = (10 * (similarity - similarity.amax(1, keepdim=True))).exp() * (
+        similarity >= similarity.topk(5).values[:, -1:]
+    )
     weights += weights.T.clone()
     graph = weights / (weights.sum(0) * weights.sum(1, keepdim=True)).sqrt()
     seeds = torch.zeros(40, 3).index_put_((torch.arange(4), labels[:4]), torch.tensor([1, 0.5, 0.5, 1]))

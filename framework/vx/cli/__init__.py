@@ -1,5 +1,6 @@
 """The command line. A command parses, calls one library function and prints; it imports when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -44,6 +45,8 @@ def _stop(number: int, _: FrameType | None) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe would get the local code page.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         cli(prog_name="vx")

@@ -16,7 +16,10 @@ def launch(arguments: list[str], devices: int) -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    shared = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // devices))} | dict(os.environ)
+    shared = {
+        "TORCH_CPP_LOG_LEVEL": "ERROR",
+        "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // devices)),
+    } | dict(os.environ)
     shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(devices)}
     with ExitStack() as stack:
         # When one process fails, the rest complain of a lost connection. Only the cause is shown.

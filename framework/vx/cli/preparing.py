@@ -1,13 +1,12 @@
 """Commands for a folder of images, before training."""
 
-import shlex
 from pathlib import Path
 
 import click
 
 import vx
 from vx.cli.options import PATH, json_option, print_json, set_option
-from vx.console import plain, print_table
+from vx.console import command_line, plain, print_table
 
 SHOWN = 5
 FINDINGS = {
@@ -73,7 +72,7 @@ def suggest(
     """Pick the images in FOLDER that are most worth labelling."""
     made = vx.suggest(folder, count, labels=labels, out=out, model=model, seed=seed)
     click.echo(plain(f"Added {len(made.files)} images to {made.csv}. Label them there, or open {made.page}."))
-    click.echo(plain(f"Then: {shlex.join(['vx', 'init', str(folder), '--labels', str(made.csv)])}"))
+    click.echo(plain(f"Then: {command_line('init', folder, '--labels', made.csv)}"))
 
 
 @click.command()
@@ -85,4 +84,4 @@ def suggest(
 def init(folder: Path, labels: Path | None, unlabeled: Path | None, out: Path, from_scratch: bool) -> None:
     """Write a recipe that suits FOLDER and this machine."""
     path = vx.init(folder, labels=labels, unlabeled=unlabeled, out=out, pretrained=not from_scratch)
-    click.echo(plain(f"Wrote {path}. Train it with: {shlex.join(['vx', 'run', str(path)])}"))
+    click.echo(plain(f"Wrote {path}. Train it with: {command_line('run', path)}"))

@@ -1,7 +1,6 @@
 """Commands that take a recipe."""
 
 import os
-import shlex
 import sys
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import click
 
 import vx
 from vx.cli.options import PATH, describe_score, json_option, percent, print_json, set_option
-from vx.console import duration, note, plain, print_table
+from vx.console import command_line, duration, note, plain, print_table
 from vx.recipe.bundled import find_recipe
 from vx.runs.folder import RUNS, Run, default_folder
 
@@ -35,7 +34,7 @@ def run(recipe: str, settings: tuple[str, ...], out: Path | None, resume: bool, 
             click.get_current_context().exit(launch(arguments, devices))
         finished = vx.run(path, settings, out=out, resume=resume)
     except SystemExit:
-        command = shlex.join(["vx", *arguments, *([] if resume else ["--resume"])])
+        command = command_line(*arguments, *([] if resume else ["--resume"]))
         note(f"Stopped. To continue:\n  {command}")
         raise
     if os.environ.get("RANK", "0") == "0":

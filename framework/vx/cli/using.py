@@ -10,7 +10,6 @@ import click
 import vx
 from vx.cli.options import PATH, describe_score, json_option, percent, print_json
 from vx.console import plain, print_table
-from vx.errors import UserError
 from vx.files import atomic
 
 MAX_MATRIX_CLASSES = 12
@@ -85,10 +84,10 @@ def predict(
     precision: str,
 ) -> None:
     """Classify image files and folders with RUN's model."""
-    from vx.tools.predict import SUFFIXES, write_predictions
+    from vx.tools.predict import SUFFIXES, check_target, write_predictions
 
-    if out and out.suffix.lower() not in SUFFIXES:
-        raise UserError(f"Predictions are written as .csv or .jsonl, not as {out.name}.")
+    if out:
+        check_target(out)
     form = "jsonl" if as_json else form or (SUFFIXES[out.suffix.lower()] if out else "table")
     classifier = vx.load(run, precision=precision)
     answers = classifier.stream(paths, top_k=top_k, min_confidence=min_confidence)

@@ -15,7 +15,7 @@ from vx.errors import UserError, did_you_mean
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=1, strict=True)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
 
 BACKSLASH_HINT = (
     "In double quotes a backslash starts an escape; write paths in single quotes: 'C:\\data\\new'."
@@ -64,6 +64,7 @@ class Checker:
     """Checks tables and remembers each problem with its place."""
 
     base: Path | None  # What relative paths start from. None leaves paths unchecked.
+    homes: Mapping[str, str] = field(default_factory=dict)  # Where settings in the wrong table belong.
     problems: list[str] = field(default_factory=list)
 
     def complain(self, place: str, message: str) -> None:
@@ -87,13 +88,16 @@ class Checker:
                 if error["type"] == "extra_forbidden":
                     key = str(error["loc"][-1])
                     known = [*_fields(owner), *(() if path else others)]
-                    path, message = [*path, key], f"Unknown setting. {did_you_mean(key, known)}"
+                    path, message = [*path, key], f"Unknown setting. {self._suggest(key, known)}"
                 else:
                     message = _explain(error)
                 failures.setdefault(".".join([place, *path]), []).append(message)
             for where, messages in failures.items():  # A union fails once for each of its members.
                 self.complain(where, " Or: ".join(dict.fromkeys(messages)))
             return None
+
+    def _suggest(self, key: str, known: list[str]) -> str:
+        return f"Did you mean '{self.homes[key]}'?" if key in self.homes else did_you_mean(key, known)
 
     def component(
         self, registry: Registry, table: object, place: str, default: Choice | None = None

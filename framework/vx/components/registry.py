@@ -115,4 +115,7 @@ def load_plugin_file(path: Path) -> None:
     if spec is None or spec.loader is None:
         raise UserError(f"--plugin takes a Python file, and {path} isn't one.")
     sys.modules[spec.name] = module = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except SyntaxError as error:
+        raise UserError(f"{error.filename}, line {error.lineno}: {error.msg}.") from error

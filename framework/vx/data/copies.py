@@ -12,8 +12,7 @@ from torch import Tensor
 from vx.data.images import Images
 from vx.data.neighbours import nearest
 
-NEIGHBOURS = 8
-BLOCK = 2048
+BLOCK = 512
 
 
 def find_copies(queries: Images, bank: Images) -> list[tuple[int, int]]:
@@ -51,6 +50,7 @@ def _close(
     """
     if not len(queries) or not len(bank):
         return
+    neighbours = min(48, max(12, len(bank) // 20))  # More look-alikes than this are a kind, not copies.
     # With an extra column, the largest dot product is the smallest distance.
     known = torch.empty(len(bank), bank.read("thumbnail", [0]).numel() + 1)
     for rows in torch.arange(len(bank)).split(BLOCK):
@@ -58,8 +58,8 @@ def _close(
         known[rows] = torch.cat([block, -block.square().sum(1, keepdim=True) / 2], 1)
     for rows in torch.arange(len(queries)).split(BLOCK):
         block = prepare(queries.read("thumbnail", rows.tolist()).flatten(1).float())
-        _, found = nearest(torch.cat([block, torch.ones(len(rows), 1)], 1), known, NEIGHBOURS)
-        distance = _root_mean_square(known[found][..., :-1] - block[:, None])
+        _, found = nearest(torch.cat([block, torch.ones(len(rows), 1)], 1), known, neighbours)
+        distance = _root_mean_square(known[found][..., :-1].sub_(block[:, None]))
         contrast = block.view(len(rows), -1, 3).var(1).mean(1, keepdim=True).sqrt()
         near = (distance < tolerance * contrast) & (distance * margin < distance[:, -1:])
         for row, column in (near | (distance == 0)).nonzero().tolist():

@@ -28,7 +28,7 @@ class Dataset:
 
     vx cuts an empty `validation` or `test` from `train`. Labels in `unlabeled` only measure
     pseudo-labels: no strategy sees them. `notes` are shown to the user and kept with the run.
-    `aliases` are other names that folders give the classes, for `vx evaluate`.
+    `aliases` are other names that folders give the classes, for `vx evaluate`; "" means no class.
     """
 
     classes: list[str]

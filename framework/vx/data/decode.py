@@ -1,11 +1,10 @@
 """The one image loader and the one preprocessing, for training, scoring and prediction alike."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
@@ -41,7 +40,7 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-EXIF_ORIENTATION = 0x0112
+EXIF_ORIENTATION, TIFF_PHOTOMETRIC = 0x0112, 0x0106
 
 if find_spec("pillow_heif"):
     import pillow_heif
@@ -52,7 +51,7 @@ if find_spec("pillow_heif"):
 if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit refuses the photographs of 200-megapixel phones.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
 
-_one_large_image = threading.Lock()
+_large_images = ThreadPoolExecutor(1)  # One at a time and in one thread, since each thread keeps its memory.
 
 Source = Path | Pixels | Image.Image
 T = TypeVar("T")
@@ -69,16 +68,24 @@ def decode(source: Source, size: int, *other_sizes: int) -> tuple[list[Pixels], 
     The square of `size` is what a network sees. It doesn't depend on `other_sizes`.
     """
     too_large = f"more than {MAX_PIXELS:,} pixels, the limit"
+
+    def squares(image: Image.Image) -> tuple[list[Pixels], float]:
+        rgb = _upright(image, _to_rgb(image))
+        resized = [rgb.resize((n, n), Image.Resampling.BICUBIC) for n in (size, *other_sizes)]
+        aspect = rgb.width / rgb.height
+        if image is not source:
+            image.close()
+        return [np.asarray(square) for square in resized], aspect
+
     try:
         with _open(source) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Unreadable(too_large)
             if isinstance(source, Path):
                 image.draft(None, (2 * size, 2 * size))
-            with _one_large_image if image.width * image.height > LARGE else nullcontext():
-                rgb = _upright(image, _to_rgb(image))
-                squares = [rgb.resize((n, n), Image.Resampling.BICUBIC) for n in (size, *other_sizes)]
-            return [np.asarray(square) for square in squares], rgb.width / rgb.height
+            if image.width * image.height > LARGE:
+                return _large_images.submit(squares, image).result()
+            return squares(image)
     except Image.DecompressionBombError:
         raise Unreadable(too_large) from None
     except UnidentifiedImageError:
@@ -89,14 +96,17 @@ def decode(source: Source, size: int, *other_sizes: int) -> tuple[list[Pixels], 
         raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
 
 
-def _open(source: Source) -> Image.Image | nullcontext[Image.Image]:
+@contextmanager
+def _open(source: Source) -> Iterator[Image.Image]:
     if isinstance(source, Path):
-        return Image.open(source, formats=FORMATS)
-    if isinstance(source, Image.Image):
-        return nullcontext(source)
-    if source.dtype != np.uint8:
-        raise Unreadable(f"an array of {source.dtype}, where uint8 is needed")
-    return Image.fromarray(source)
+        with source.open("rb") as file:  # Given a path, Pillow scrambles some rotated TIFF files.
+            yield Image.open(file, formats=FORMATS)
+    elif isinstance(source, Image.Image):
+        yield source
+    elif source.dtype == np.uint8 and source.ndim > 1 and source.shape[2:] in ((), (3,), (4,)):
+        yield Image.fromarray(source)
+    else:
+        raise Unreadable(f"an array of {source.dtype} {list(source.shape)}, not of uint8 [height, width, 3]")
 
 
 def _why_unknown(source: Source) -> str:
@@ -124,9 +134,13 @@ def _deep_grey_to_rgb(image: Image.Image) -> Image.Image:
     """Pillow's `convert` would clip everything above 255 to white."""
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
     low, high = min(float(values.min()), 0), float(values.max())
-    ranges = (1, 255, 65535) if image.mode == "F" else (65535,)
-    white = next((limit for limit in ranges if high <= limit), high)
-    grey = ((values - low) * (255 / (white - low))).round().astype(np.uint8)
+    # Floats and 32-bit TIFF files don't say where white is. Take the usual range that nearly fits.
+    ranges = {"F": (1, 255, 65535), "I": (255, 65535) if image.format == "TIFF" else (65535,)}
+    white = next((limit for limit in ranges.get(image.mode, (65535,)) if high <= 2 * limit), high)
+    low = low if low < -white / 2 or image.mode != "F" else 0
+    grey = ((values - low) * (255 / (white - low))).round().clip(0, 255).astype(np.uint8)
+    if getattr(image, "tag_v2", {}).get(TIFF_PHOTOMETRIC) == 0:  # White is zero.
+        grey = 255 - grey
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey).convert("RGB")
@@ -162,7 +176,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> 
 
 
 def describe_unreadable(reasons: Mapping[str, str]) -> str:
-    return f"Left out {len(reasons)} unreadable files: {some(f'{n} ({why})' for n, why in reasons.items())}."
+    return f"Unreadable, and left out ({len(reasons)}): {some(f'{n} ({why})' for n, why in reasons.items())}."
 
 
 def check_readable(reasons: Mapping[str, str], total: int) -> None:

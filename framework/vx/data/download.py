@@ -39,10 +39,22 @@ def download(address: str, sha256: str, folder: str) -> Path:
                 fetch = pooch.HTTPDownloader(timeout=30)
                 archive = pooch.retrieve(address, f"sha256:{sha256}", "archive", scratch, downloader=fetch)
                 with tarfile.open(archive) as tar:
-                    tar.extractall(scratch, filter="data")  # Refuses paths and links that lead outside.
+                    _unpack(tar, scratch)
                 (scratch / folder).rename(target)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
     except (OSError, ValueError, EOFError, tarfile.TarError) as error:
         raise download_failed(address, target.parent, error) from error
     return target
+
+
+def _unpack(tar: tarfile.TarFile, folder: Path) -> None:
+    """Plain files only, and only inside the folder. Python has no filter for this before 3.11.4."""
+    for member in tar:
+        path = (folder / member.name).resolve()
+        if not path.is_relative_to(folder.resolve()) or not (member.isfile() or member.isdir()):
+            raise ValueError(f"the archive's {member.name} is a link or leads outside its folder")
+        if content := tar.extractfile(member):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)

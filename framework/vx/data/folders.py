@@ -1,6 +1,7 @@
 """Reading a dataset from the ways that people arrange folders."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,9 @@ from vx.data.labels import clean, read_labels
 from vx.data.scan import Parts, Scanner
 from vx.errors import UserError, some
 
+LABELLED = ("labeled", "labelled")
 SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "labeled", "labelled"), "train"),
+    **dict.fromkeys(("train", "training", *LABELLED), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing", "evaluation"), "test"),
     **dict.fromkeys(("unlabeled", "unlabelled"), "unlabeled"),
@@ -59,7 +61,7 @@ def read_folder(
         typed = {sample: labels[sample.name] for sample in [*found, *pool] if sample.name in labels}
     elif labels:
         typed = read_labels(labels, [*found, *pool])
-    splits = _by_split(_unwrap(found, set(classes)))
+    splits = _by_split(_unwrap(found, set(classes)), has_csv=typed is not None)
     splits["unlabeled"] |= dict.fromkeys(pool, ())
     dataset = Dataset(list(classes), [], notes=scanner.notes())
     unused: Counter[str] = Counter()
@@ -79,6 +81,11 @@ def read_folder(
             else:
                 unused[sample.name.rpartition("/")[0] or root.name] += 1
         dataset.classes = list(classes) or sorted({str(s.label) for s in dataset.train}, key=natural)
+    unread = {splits["train"][s][0] for s in dataset.unlabeled if len(splits["train"].get(s, ())) > 1}
+    if len(unread) > 1:
+        dataset.notes.append(
+            f"Labels come from the CSV file. Folder names ({some(sorted(unread), 3)}) aren't used."
+        )
     if unused:
         dataset.notes.append(f"Not used, for want of labels: {unused.total()} images in {some(unused)}.")
     return dataset
@@ -95,23 +102,41 @@ def _unwrap(images: Placed, classes: set[str]) -> Placed:
     return images
 
 
-def _by_split(images: Placed) -> dict[str, Placed]:
+def _split_folders(images: Placed, has_csv: bool) -> dict[str, str]:
+    """Which of the top folders are splits, and which split each is."""
+    tops = {parts[0] for parts in images.values() if len(parts) > 1}
+    found = {top: SPLIT_NAMES[top.casefold()] for top in tops if top.casefold() in SPLIT_NAMES}
+    # training_set beside test_set: names that are the same but for their split word.
+    families: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for top in tops:
+        words = re.split(r"[\W_]+", top.casefold())
+        if word := next((word for word in words if word in SPLIT_NAMES), None):
+            families[" ".join(other for other in words if other != word)][top] = SPLIT_NAMES[word]
+    for family in families.values():
+        if "train" in family.values() and len(set(family.values())) > 1:
+            found |= family
+    # In bus, car, train or in valid, invalid, the lone split word holds no classes: it is one.
+    named = [top for top, split in found.items() if split != "unlabeled"]
+    is_lone = len(named) == 1 and found[named[0]] != "test" and bool(tops - found.keys())
+    if is_lone and not has_csv and all(len(parts) == 2 for parts in images.values() if parts[0] == named[0]):
+        del found[named[0]]
+    return found
+
+
+def _by_split(images: Placed, has_csv: bool) -> dict[str, Placed]:
     """Sort images by their split folders. 'other' is for those that no split can take."""
     splits: dict[str, Placed] = {name: {} for name in ("train", "unlabeled", "validation", "test", "other")}
-
-    def split_of(parts: Parts) -> str | None:
-        return SPLIT_NAMES.get(parts[0].casefold()) if len(parts) > 1 else None
-
-    has_train_folder = any(split_of(parts) == "train" for parts in images.values())
+    folders = _split_folders(images, has_csv)
+    rest = "other" if "train" in folders.values() else "train"
     course_layout = False
     for sample, parts in images.items():
-        split = split_of(parts)
+        split = folders.get(parts[0]) if len(parts) > 1 else None
         if split:
             parts = parts[1:]
-            if split == "train" and split_of(parts) in ("train", "unlabeled"):
-                course_layout |= parts[0].casefold().endswith(("labeled", "labelled"))
-                split, parts = split_of(parts), parts[1:]
-        splits[split or ("other" if has_train_folder else "train")][sample] = parts
+            if split == "train" and len(parts) > 1 and parts[0].casefold().removeprefix("un") in LABELLED:
+                course_layout = True
+                split, parts = SPLIT_NAMES[parts[0].casefold()], parts[1:]
+        splits[split or rest][sample] = parts
     # Beside training/labeled, a lone testing/00 is there only to please torchvision's loader.
     if course_layout and len({parts[0] for parts in splits["test"].values()}) == 1:
         splits["other"] |= splits.pop("test")

@@ -24,19 +24,20 @@ class Row:
     line: int
     file: str
     label: str
+    cells: list[str]
 
 
 @dataclass(frozen=True)
 class Sheet:
     rows: list[Row]
     delimiter: str
-    width: int
+    header: list[str]
     columns: tuple[int, int]  # Of the file and of the label.
 
 
 def clean(text: str) -> str:
     """One spelling for text that looks the same."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -54,7 +55,12 @@ def read_sheet(path: Path) -> Sheet:
                         f"{path}, line {number}: two columns are called '{titles[label_column]}'."
                     )
                 rows = _rows(path, text, delimiter, number, (file_column, label_column))
-                return Sheet(rows, delimiter, len(titles), (file_column, label_column))
+                return Sheet(
+                    rows,
+                    delimiter,
+                    next(csv.reader([line], delimiter=delimiter)),
+                    (file_column, label_column),
+                )
     raise UserError(f"{path} has no header row. Start it with the line: file,label")
 
 
@@ -73,7 +79,7 @@ def _rows(path: Path, text: str, delimiter: str, header_line: int, columns: tupl
                 )
             file, label = (cells[column].strip() if column < len(cells) else "" for column in columns)
             if (file or label) and cells != header:
-                rows.append(Row(line, unescape(file), clean(unescape(label))))
+                rows.append(Row(line, unescape(file), clean(unescape(label)), cells))
     except csv.Error as error:
         raise UserError(f"{path}, after line {line}: {error}. Check the quotes there.") from error
     return rows
@@ -97,13 +103,17 @@ class FileFinder:
         typed = self._spelling(cell)
         named = self._by_name.get(typed.rpartition("/")[2].casefold(), [])
         tail = "/" + re.sub(r"^(\.\./|/)+", "", typed)
+        is_full = re.match(r"/|[A-Za-z]:/", typed)  # Perhaps from another computer.
         return (
             [sample for sample, _ in named if self._spelling(sample.name) == typed]
             or [sample for sample, path in named if path.endswith(tail)]
             or [sample for sample, path in named if path.casefold().endswith(tail.casefold())]
-            # A full path from another computer.
-            or [sample for sample, _ in named if tail.endswith("/" + self._spelling(sample.name))]
+            or [sample for sample, _ in named if is_full and tail.endswith("/" + self._spelling(sample.name))]
         )
+
+
+def _loosely(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
 def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
@@ -117,7 +127,8 @@ def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
             continue
         found = finder.find(row.file) if row.file else []
         if not found:
-            problems.append(f"line {row.line}: there is no image '{row.file}'.")
+            hint = " Did a spreadsheet drop its leading zeros?" * row.file.isdecimal()
+            problems.append(f"line {row.line}: there is no image '{row.file}'.{hint}")
         elif len(found) > 1:
             problems.append(f"line {row.line}: '{row.file}' could be {found[0].name} or {found[1].name}.")
         elif (first := labelled.setdefault(found[0], row)).label != row.label:
@@ -125,7 +136,7 @@ def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
                 f"line {row.line}: '{row.file}' is '{row.label}', but '{first.label}' on line {first.line}."
             )
         # Single letters are exempt: 'A' and 'a' are two classes of handwriting.
-        elif (first := spellings.setdefault(row.label.casefold(), row)).label != row.label and row.label[1:]:
+        elif (first := spellings.setdefault(_loosely(row.label), row)).label != row.label and row.label[1:]:
             problems.append(
                 f"line {row.line}: '{row.label}' is '{first.label}' on line {first.line}. Spell them alike."
             )
@@ -133,3 +144,13 @@ def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
         more = [f"and {len(problems) - MAX_PROBLEMS} more."] * (len(problems) > MAX_PROBLEMS)
         raise UserError("\n  ".join([f"{path} doesn't fit the images:", *problems[:MAX_PROBLEMS], *more]))
     return {sample: row.label for sample, row in labelled.items()}
+
+
+def protect_labels(out: Path) -> None:
+    """Refuse to write over a sheet of labels. Earlier predictions may be replaced."""
+    try:
+        header = read_sheet(out).header
+    except UserError:  # Absent, or no such sheet.
+        return
+    if header[:3] != ["file", "label", "confidence"]:
+        raise UserError(f"{out} holds labels. Choose another --out.")

@@ -125,5 +125,5 @@ def _drop_leaks(splits: Splits, pixels: PixelCache) -> None:
     if leaks:
         splits.left_out |= leaks
         splits.notes.append(
-            f"Left out {len(leaks)} copies of held-out images: {some(s.name for s in leaks)}."
+            f"Copies of held-out images, left out ({len(leaks)}): {some(s.name for s in leaks)}."
         )

@@ -25,7 +25,8 @@ def find_recipe(name: str | Path) -> Path:
         raise UserError(
             f"{path} is a folder, not a recipe. `vx init` writes a recipe for a folder of images."
         )
-    raise UserError(f"There is no recipe '{name}'. {did_you_mean(path.stem, bundled)}")
+    known = [*bundled, *(near.name for near in path.parent.glob("*.toml"))]
+    raise UserError(f"There is no recipe '{name}'. {did_you_mean(path.name, known)}")
 
 
 def describe(path: Path) -> str:

@@ -9,18 +9,30 @@ from typing import Any
 
 import tomli_w
 
-from vx.components.options import BACKSLASH_HINT, Checker
+from vx.components.options import BACKSLASH_HINT, Checker, Settings
 from vx.components.registry import datasets, models, strategies
 from vx.errors import UserError, did_you_mean
 from vx.files import read_text
 from vx.recipe.bundled import find_recipe
 from vx.recipe.overrides import Overrides, apply_overrides, stage_name
-from vx.recipe.schema import General, Recipe, Split, Stage, Train
+from vx.recipe.schema import Augment, General, Optimizer, Recipe, Split, Stage, Train
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
 TABLES = ("dataset", "split", "model", "train", "stage")
 STAGE_KEYS = ("name", "strategy", "init")
+
+SCHEMAS: dict[str, type[Settings]] = {
+    "split": Split,
+    "train": Train,
+    "train.optimizer": Optimizer,
+    "train.augment": Augment,
+}
+HOMES = {
+    key: f"{table}.{key}"
+    for table, schema in SCHEMAS.items()
+    for key in schema.model_fields.keys() - {"name"}
+}
 
 RecipeSource = str | Path | Mapping[str, Any] | Recipe
 
@@ -39,7 +51,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
         raise UserError(f"{subject}: start each stage with [[stage]], in double brackets.")
     apply_overrides(tables, overrides)
 
-    checker = Checker(base)
+    checker = Checker(base, HOMES)
     general = checker.settings(General, {k: v for k, v in tables.items() if k not in TABLES}, "", TABLES)
     dataset = checker.component(datasets, tables.get("dataset"), "dataset")
     split = checker.settings(Split, tables.get("split", {}), "split")

@@ -25,6 +25,8 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
+    if text in ("True", "False"):
+        return text == "True"
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):

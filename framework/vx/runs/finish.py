@@ -7,6 +7,9 @@ from typing import Any
 import torch
 
 import vx
+from vx.console import note
+from vx.data.images import Images
+from vx.errors import some
 from vx.files import write_json
 from vx.recipe.schema import Recipe
 from vx.runs.folder import FORMAT, Run
@@ -41,11 +44,11 @@ def finish(
         name: strategy.scoring.logits(model, strategy.task, part) for name, part in parts.items() if len(part)
     }
     if not logits and isinstance(strategy, HeadStrategy) and _only_heads_saw_labels(stages, recipe):
-        parts["cross_validation"], samples["cross_validation"] = (
-            strategy.task.labeled,
-            data.splits.parts["train"],
-        )
-        logits["cross_validation"] = cross_validate(strategy)
+        labeled = strategy.task.labeled
+        if rows := _fit_to_estimate(labeled, data):
+            parts["cross_validation"] = labeled[rows]
+            samples["cross_validation"] = [data.splits.parts["train"][row] for row in rows]
+            logits["cross_validation"] = cross_validate(strategy)[rows]
     if processes.rank() > 0:
         return
     for name in logits.keys() - {"test"} if card.has_head else ():
@@ -53,12 +56,12 @@ def finish(
     probabilities = {name: (values / card.temperature).softmax(1) for name, values in logits.items()}
 
     write_model(run.folder / "model.safetensors", card, weights)
-    rows = [
+    answers = [
         (sample.name, name, sample.label, data.classes[int(row.argmax())], f"{row.max():.4f}")
         for name in probabilities
         for sample, row in zip(samples[name], probabilities[name], strict=True)
     ]
-    write_csv(run.folder / "predictions.csv", ("file", "split", "label", "predicted", "confidence"), rows)
+    write_csv(run.folder / "predictions.csv", ("file", "split", "label", "predicted", "confidence"), answers)
     shown = next(reversed(probabilities), None)
     mistakes = confident_mistakes(samples[shown], probabilities[shown], data.classes) if shown else []
     write_json(run.folder / "pictures.json", {"mistakes": mistakes, "embedding": embedding}, indent=None)
@@ -91,3 +94,13 @@ def _only_heads_saw_labels(stages: list[dict[str, Any]], recipe: Recipe) -> bool
     """Cross-validating the head is honest only if the backbone has never been trained on the labels."""
     from_file = any(stage.init and not isinstance(stage.init, str) for stage in recipe.stages)
     return not from_file and all(stage["metric"] == "knn_accuracy" for stage in stages[:-1])
+
+
+def _fit_to_estimate(labeled: Images, data: Data) -> list[int]:
+    """Each picture once, and none that is its class's only one: without it, the class can't be named."""
+    distinct = torch.tensor(sorted({key: row for row, key in enumerate(labeled.keys)}.values()))
+    counts = labeled.labels[distinct].bincount()
+    if lone := [data.classes[number] for number in (counts == 1).nonzero()[:, 0].tolist()]:
+        data.splits.notes.append(f"The estimate leaves out the classes with only one label: {some(lone)}.")
+        note(data.splits.notes[-1], "yellow")
+    return distinct[counts[labeled.labels[distinct]] > 1].tolist()

@@ -10,11 +10,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from vx.errors import UserError
+from vx.errors import UserError, did_you_mean
 from vx.files import PARTIAL, read_json, read_text
 
 FORMAT = 1
 RUNS = Path("runs")
+SCORED = ("cross_validation", "validation", "test")
 LOCK = ".lock"
 
 
@@ -50,6 +51,8 @@ class Run:
 
     def accuracy(self, split: str = "test") -> float | None:
         """The accuracy on `validation` or `test`, or None if the run had no such split."""
+        if split not in SCORED:
+            raise UserError(f"There is no score for '{split}'. {did_you_mean(split, SCORED)}")
         value: float | None = (self.result.get(split) or {}).get("accuracy")
         return value
 
@@ -60,6 +63,11 @@ class Run:
             return [json.loads(line) for line in read_text(path).split("\n") if line]
         except ValueError as error:
             raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+
+    def images(self) -> list[list[Any]]:
+        """Each image's [name, content hash, label, split]."""
+        rows: list[list[Any]] = read_json(self.folder / "images.json")["images"]
+        return rows
 
     def score_titles(self) -> dict[str, str]:
         """The keys of `result` that hold scores, each with its title; the most trustworthy last."""

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,8 @@ class Journal:
             note(f"  {line['note']}", "yellow")
         self.lines.append(line)
         if self.seconds - self._saved > 1:
-            self.save()
+            with suppress(UserError):  # On Windows, a viewer may have the file open just now.
+                self.save()
         if self._board:
             for name, value in line.items():
                 if isinstance(value, float):

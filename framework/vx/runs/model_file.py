@@ -15,6 +15,7 @@ from torch import Tensor
 
 from vx.components.options import Checker
 from vx.components.registry import LOCAL, Choice, models
+from vx.console import command_line
 from vx.data.decode import RESIZE_RULE
 from vx.errors import UserError
 from vx.files import atomic
@@ -64,10 +65,14 @@ def model_path(run: str | os.PathLike[str]) -> Path:
     """The model file that a run folder or a file name stands for."""
     path = Path(run).expanduser()
     file = path / "model.safetensors" if path.is_dir() else path
+    if file.suffix == ".onnx":
+        raise UserError(f"{path} is for ONNX Runtime. Give vx the run folder or its model.safetensors.")
     if file.is_file():
         return file
     if (path / "recipe.toml").is_file():
-        raise UserError(f"The run {path} hasn't finished. Continue it with: vx run {path} --resume")
+        raise UserError(
+            f"The run {path} hasn't finished. Continue it with: {command_line('run', path, '--resume')}"
+        )
     raise UserError(f"{path} is no run folder or model file. `vx list runs` shows the runs here.")
 
 

@@ -11,12 +11,15 @@ from torch import Tensor
 from vx.components.registry import Choice, datasets, strategies
 from vx.data.dataset import Dataset
 from vx.data.images import Images, PixelCache
-from vx.data.splits import make_splits
+from vx.data.splits import HELD_OUT, make_splits
 from vx.errors import UserError
 from vx.recipe.schema import Recipe, Stage, plain_values
+from vx.runs.folder import Run
 from vx.runs.model_file import Card, build_model, describe_model, model_path, read_model
 from vx.training.hardware import choose_hardware
+from vx.training.inference import evaluating
 from vx.training.loop import Origin
+from vx.training.model import Model
 from vx.training.scoring import Accuracy
 from vx.training.strategy import Strategy
 from vx.training.task import Task
@@ -43,9 +46,32 @@ class Data:
         self._pixels = {size: PixelCache(samples, size) for size in sizes}
         pixels = self._pixels[sizes[0]]
         self.keys = pixels.keys
-        identity = plain_values(recipe.dataset)
+        # A dataset is known by its first path, so that its other options can change without moving images.
+        paths = (value for value in recipe.dataset.options.values() if isinstance(value, Path))
+        identity = next(paths, plain_values(recipe.dataset))
         self.splits = make_splits(dataset, pixels, recipe.split, recipe.general.seed, identity, arrivals)
         self.classes, self.aliases = dataset.classes, dataset.aliases
+        for stage in recipe.stages:
+            if isinstance(stage.init, Path):
+                self._check_unseen(model_path(stage.init))
+
+    def _check_unseen(self, model: Path) -> None:
+        """An earlier run may have trained on what this one holds out."""
+        homes = (Run(folder) for folder in model.parents[:3])
+        earlier = next((run for run in homes if (run.folder / "images.json").exists()), None)
+        if earlier is None:
+            return
+        held_out = {self.keys[sample] for split in HELD_OUT for sample in self.splits.parts[split]}
+        seen = {
+            key: split for _, key, _, split in earlier.images() if key in held_out and split not in HELD_OUT
+        }
+        if "train" in seen.values() and read_model(model)[0].has_head:
+            raise UserError(
+                f"{model} was trained on {len(seen)} of the images that this run holds out, so its scores "
+                "would be too high. Use that run's seed and [split], or make its training a stage here."
+            )
+        if seen:
+            self.splits.notes.append(f"{model} has seen {len(seen)} held-out images, without their labels.")
 
     def images(self, split: str, size: int) -> Images:
         return self._pixels[size].images(
@@ -81,6 +107,7 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
         withheld=not recipe.split.use_unlabeled,
     )
     model = build_model(recipe.model, len(data.classes), size)
+    check_runs(model, recipe.model.name, size)
     if isinstance(stage.init, Path):
         start = read_model(model_path(stage.init))
     origin = Origin(pretrained=model.load_pretrained is not None)
@@ -117,6 +144,16 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
         **describe_model(recipe.model),
     )
     return Setup(stage, seed, strategy, replace(origin, has_head=origin.has_head and classifies), card)
+
+
+def check_runs(model: Model, name: str, size: int) -> None:
+    try:
+        with evaluating(model):
+            shape = list(model.features(torch.zeros(1, 3, size, size)).shape)
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise UserError(f"The model '{name}' fails on an image_size of {size}: {error}") from error
+    if shape != [1, model.width]:
+        raise UserError(f"The backbone of '{name}' gives {shape} for one image, not [1, {model.width}].")
 
 
 def start_of(recipe: Recipe, stage: Stage) -> str | None:

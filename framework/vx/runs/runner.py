@@ -10,7 +10,7 @@ from vx.data.dataset import describe_counts
 from vx.recipe.schema import Recipe
 from vx.runs.finish import finish
 from vx.runs.folder import Run, claim
-from vx.runs.inputs import check_same_recipe, record_inputs, recorded_arrivals
+from vx.runs.inputs import check_same_images, check_same_recipe, record_inputs, recorded_arrivals
 from vx.runs.journal import Journal, require_tensorboard
 from vx.runs.pictures import picture_encoder
 from vx.runs.prepare import Data, Saved, rehearse, set_up, start_of
@@ -28,12 +28,14 @@ def execute(recipe: Recipe, run: Run, resume: bool) -> None:
         stack.enter_context(torch.random.fork_rng(devices=[]))  # The caller's random numbers stay its own.
         stack.enter_context(torch.enable_grad())
         processes.on_first(lambda: stack.enter_context(claim(run, resume)))
-        if processes.on_first(lambda: _has_finished(run, recipe)):
-            note(f"{run.folder} has already finished.")
-            return
+        processes.on_first(lambda: check_same_recipe(run, recipe) if run.started else None)
         arrivals = processes.on_first(lambda: recorded_arrivals(run))
         with processes.first_goes_first():
             data = Data(recipe, arrivals)
+        if processes.on_first(lambda: run.finished):
+            processes.on_first(lambda: check_same_images(run, data))
+            note(f"{run.folder} has already finished.")
+            return
         note(
             describe_counts(len(data.classes), {name: len(part) for name, part in data.splits.parts.items()})
         )
@@ -42,12 +44,6 @@ def execute(recipe: Recipe, run: Run, resume: bool) -> None:
         if len(recipe.stages) > 1:
             rehearse(recipe, data)
         _train(recipe, run, data, began)
-
-
-def _has_finished(run: Run, recipe: Recipe) -> bool:
-    if run.started:
-        check_same_recipe(run, recipe)
-    return run.finished
 
 
 def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:

@@ -14,7 +14,7 @@ from vx.data.copies import find_lookalikes
 from vx.data.dataset import Dataset, Sample, natural
 from vx.data.folders import read_folder
 from vx.data.images import PixelCache
-from vx.errors import UserError
+from vx.errors import UserError, some
 from vx.files import cache_dir
 from vx.pages.render import thumbnails, write_page
 from vx.recipe.bundled import bundled_recipes
@@ -88,8 +88,8 @@ def _read(target: Path, overrides: Overrides, labels: Path | None) -> Dataset:
         return read_folder(target.absolute(), labels=labels)
     if labels:
         raise UserError("--labels goes with a folder. For a recipe, use --set dataset.labels=FILE.")
-    if not target.exists() and target.suffix != ".toml" and target.name not in bundled_recipes():
-        raise UserError(f"There is no folder or recipe '{target}'.")
+    if target.suffix.lower() != ".toml" and target.name not in bundled_recipes():
+        raise UserError(f"'{target}' is no folder or recipe. Write: vx audit FOLDER [--labels CSV]")
     dataset: Dataset = datasets.build(load_recipe(target, overrides).dataset)
     return dataset
 
@@ -97,9 +97,13 @@ def _read(target: Path, overrides: Overrides, labels: Path | None) -> Dataset:
 def _backbone(
     labelled: list[Sample], model: str | os.PathLike[str] | None, notes: list[str]
 ) -> Backbone | None:
-    if sum(count >= MIN_PER_CLASS for count in Counter(s.label for s in labelled).values()) < 2:
+    counts = Counter(sample.label for sample in labelled)
+    small = [name for name, count in counts.items() if count < MIN_PER_CLASS]
+    if len(counts) - len(small) < 2:
         notes.append(f"Labels weren't checked: that takes two classes of {MIN_PER_CLASS} images or more.")
         return None
+    if small:
+        notes.append(f"Labels weren't checked in classes of under {MIN_PER_CLASS} images: {some(small)}.")
     try:
         return open_backbone(model)
     except UserError as error:

@@ -1,5 +1,6 @@
 """A trained model, ready to answer: `vx.load` and `vx predict`."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -46,6 +47,9 @@ class Classifier:
         self.card, weights = read_model(path)
         self.model = place(rebuild(self.card, weights, path), self.hardware.device)
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @property
     def classes(self) -> list[str]:
         return self.card.classes
@@ -71,9 +75,10 @@ class Classifier:
     def probabilities(self, features: Tensor) -> Tensor:
         return (run_head(self.model, features) / self.card.temperature).softmax(-1)
 
-    def features(self, sources: Iterable[Source]) -> Iterator[tuple[Source, Tensor | Unreadable]]:
+    def features(self, images: Inputs) -> Iterator[tuple[Source, Tensor | Unreadable]]:
+        """Each image with its features [width], or with the reason why it has none."""
         keep_freed_memory()
-        for batch in decoded_batches(sources, self.card.image_size, self.hardware.device):
+        for batch in decoded_batches(expand(images), self.card.image_size, self.hardware.device):
             good = [pixels for _, pixels in batch if not isinstance(pixels, Unreadable)]
             with torch.no_grad():
                 rows = iter(
@@ -109,7 +114,10 @@ def load(run: str | os.PathLike[str], *, device: str = "auto", precision: str = 
 
 def expand(images: Inputs) -> Iterator[Source]:
     """Each image, with folders opened up. Paths in a list are checked before the first answer."""
-    single = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+    single = (
+        isinstance(images, str | bytes | os.PathLike | Image.Image | io.IOBase)
+        or getattr(images, "ndim", 4) < 4
+    )
     items: Iterable[Any] = [images] if single else images  # type: ignore[assignment]
     if isinstance(items, list | tuple):
         for item in items:
@@ -121,6 +129,10 @@ def expand(images: Inputs) -> Iterator[Source]:
 def _sources(item: Input) -> Iterator[Source]:
     if isinstance(item, Image.Image | np.ndarray):
         yield item
+    elif not isinstance(item, str | os.PathLike):
+        raise UserError(
+            f"An image is a path, a Pillow image or a uint8 NumPy array, not {type(item).__name__}."
+        )
     elif (path := Path(item).expanduser()).is_dir():
         scanner = Scanner()
         yield from (path.joinpath(*parts) for parts in scanner.walk(path))

@@ -1,8 +1,10 @@
 """`vx compare`."""
 
 import csv
+import inspect
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -10,6 +12,7 @@ from statistics import fmean
 from typing import Any
 
 import vx
+from vx.components.registry import Choice, losses, models, strategies
 from vx.console import note
 from vx.data.hashes import digest, hash_images
 from vx.errors import UserError
@@ -62,8 +65,8 @@ def compare(
     """
     sources = list(recipes) if isinstance(recipes, list | tuple) else [recipes]
     variants = _variants(sources, parse_overrides(set), _parse_grid(vary))
-    if seeds < 1:
-        raise UserError("Ask for one seed or more.")
+    if not isinstance(seeds, int) or seeds < 1:
+        raise UserError("`seeds` is how many seeds to run: 1 or more.")
     folder, first_seed = Path(out), variants[0].recipe.general.seed
     for variant in list(variants):
         contents = _contents(variant.recipe)
@@ -81,7 +84,10 @@ def compare(
 
     hits = {variant.name: variant.hits(split) for variant in variants}
     rows = sorted((_row(v, hits[v.name]) for v in variants), key=lambda row: -row["validation"]["mean"])
-    found = {"ranked_on": split, "seeds": seeds, "variants": rows, "verdicts": _verdicts(rows, hits, seeds)}
+    verdicts = _verdicts(rows, hits, seeds)
+    if without_unlabeled and not any(row["used_unlabeled"] for row in rows):
+        verdicts.append("None of these trained on unlabelled images, so there are none to take away.")
+    found = {"ranked_on": split, "seeds": seeds, "variants": rows, "verdicts": verdicts}
     write_json(folder / "compare.json", found)
     page = write_page(folder / "compare.html", "compare.html", found=found, chart=_by_labels(rows))
     return found | {"page": str(page)}
@@ -95,7 +101,9 @@ def _parse_grid(vary: Mapping[str, Sequence[Any]] | Iterable[str]) -> dict[str, 
         grid[key.strip()] = (
             values if isinstance(values, list) else [parse_value(v.strip()) for v in text.split(",")]
         )
-    if "seed" in grid or not all(grid.values()):
+    if "seed" in grid or not all(
+        isinstance(values, list | tuple | range) and values for values in grid.values()
+    ):
         raise UserError("--vary takes KEY=A,B, as in --vary train.epochs=5,10. For seeds, use --seeds.")
     return grid
 
@@ -119,12 +127,27 @@ def _variants(sources: list[Any], settings: dict[str, Any], grid: dict[str, Sequ
 
 
 def _contents(recipe: Recipe) -> str:
-    """Stands for the images, labels and weights that a recipe reads, so that no stale run is reused."""
+    """Stands for the images, labels, weights and code that a recipe reads, so that no stale run is reused."""
     parts = {split: samples for split, samples in load_dataset(recipe.dataset).parts().items() if samples}
     images = [[split, [(s.name, s.label) for s in part], hash_images(part)] for split, part in parts.items()]
     files = [model_path(stage.init) for stage in recipe.stages if isinstance(stage.init, Path)]
     files += [value for value in recipe.model.options.values() if isinstance(value, Path)]
-    return digest(images, [(file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    return digest(
+        images, [(file.stat().st_size, file.stat().st_mtime_ns) for file in files], _sources(recipe)
+    )
+
+
+def _sources(recipe: Recipe) -> list[str]:
+    chosen = [(models, recipe.model), *((strategies, stage.strategy) for stage in recipe.stages)]
+    chosen += [
+        (losses, v) for s in recipe.stages for v in s.strategy.options.values() if isinstance(v, Choice)
+    ]
+    sources = []
+    for registry, choice in chosen:
+        sources.append(registry.find(choice.name).version)
+        with suppress(OSError, TypeError):  # Code that was typed at a prompt has no source.
+            sources.append(inspect.getsource(registry.load(choice.name)))
+    return sources
 
 
 def _train(variant: Variant, settings: dict[str, Any], contents: str, folder: Path) -> None:

@@ -13,6 +13,7 @@ from vx.console import note
 from vx.data.dataset import Sample
 from vx.data.decode import Unreadable, describe_unreadable
 from vx.data.hashes import hash_images
+from vx.data.labels import protect_labels
 from vx.errors import UserError
 from vx.files import atomic
 from vx.sheets import write_csv
@@ -33,6 +34,8 @@ def embed(
     """The backbone's features of image files and folders. `out` is a .npz or .csv file to write."""
     if out and Path(out).suffix.lower() not in (".npz", ".csv"):
         raise UserError(f"Features are written as .npz or .csv, not as {Path(out).name}.")
+    if out:
+        protect_labels(Path(out))
     sources = list(expand(paths))
     files = [source for source in sources if isinstance(source, Path)]
     if len(files) < len(sources):

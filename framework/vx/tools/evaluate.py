@@ -17,7 +17,6 @@ from vx.data.folders import read_folder
 from vx.data.hashes import hash_images
 from vx.data.labels import clean
 from vx.errors import UserError, did_you_mean, some
-from vx.files import read_json
 from vx.recipe.load import read_tables
 from vx.runs.folder import Run, open_run
 from vx.runs.metrics import score
@@ -84,6 +83,9 @@ def _from_folder(classifier: Classifier, folder: Path, labels: Path | None) -> t
             f"{folder} has no labelled images. Sort them into class folders, or add --labels CSV."
         )
     samples = [Sample(s.name, s.source, aliases.get(str(s.label), s.label)) for s in found]
+    samples = [
+        sample for sample in samples if sample.label
+    ]  # An empty alias marks a folder that is no class.
     if strange := sorted({str(sample.label) for sample in samples} - set(classifier.classes)):
         raise UserError(
             f"The model has no class {some(map(repr, strange))}. "
@@ -100,7 +102,7 @@ def _from_run(run: Run, split: str) -> list[Sample]:
     choice = checker.component(datasets, read_tables(run.folder / "recipe.toml")["dataset"], "dataset")
     checker.finish(f"The run's dataset is needed, or a FOLDER to score on. {run.folder / 'recipe.toml'}")
     assert choice
-    wanted = [row for row in read_json(run.folder / "images.json")["images"] if row[3] == split]
+    wanted = [row for row in run.images() if row[3] == split]
     names = {name for name, *_ in wanted}
     candidates = [s for part in load_dataset(choice).parts().values() for s in part if s.name in names]
     by_key = dict(zip(hash_images(candidates), candidates, strict=True))
@@ -139,9 +141,7 @@ def _numbers(classifier: Classifier, samples: Sequence[Sample]) -> Tensor:
 def _count_trained_on(run: Run, samples: Sequence[Sample]) -> int:
     if not run.finished:
         return 0
-    trained = {
-        key for _, key, _, split in read_json(run.folder / "images.json")["images"] if split == "train"
-    }
+    trained = {key for _, key, _, split in run.images() if split == "train"}
     count = sum(key in trained for key in hash_images(samples))
     if count:
         note(

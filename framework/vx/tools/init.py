@@ -43,9 +43,16 @@ def init(
     note(describe_counts(len(counts), sizes))
     if counts:
         note(f"Labels: {some((f'{name}: {counts[name]}' for name in dataset.classes), 20)}.")
+    if not labels and Path("labels.csv").exists():
+        dataset.notes.append("labels.csv isn't used, since --labels doesn't name it.")
     for remark in dataset.notes:
         note(remark, "yellow")
     if len(counts) < 2 and (pretrained or counts):
+        if labels:
+            raise UserError(
+                f"{labels} needs labels of two classes or more. If you labelled on the page, move the "
+                "file that it saved here from your downloads."
+            )
         raise UserError(
             "A classifier needs labels of two classes or more. `vx suggest FOLDER --count 50` picks images "
             "to label; then pass its file with --labels."

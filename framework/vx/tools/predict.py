@@ -3,16 +3,24 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import IO
 
 from rich.cells import cell_len, set_cell_size
 
 from vx.console import note, plain
+from vx.data.labels import protect_labels
 from vx.errors import UserError
 from vx.sheets import write_rows
 from vx.tools.classifier import Prediction
 
 SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
+
+
+def check_target(out: Path) -> None:
+    if out.suffix.lower() not in SUFFIXES:
+        raise UserError(f"Predictions are written as .csv or .jsonl, not as {out.name}.")
+    protect_labels(out)
 
 
 def write_predictions(

@@ -18,7 +18,7 @@ from vx.data.labels import FileFinder, read_labels, read_sheet
 from vx.errors import UserError
 from vx.files import atomic, read_text
 from vx.pages.render import thumbnails, write_page
-from vx.sheets import FORMULA, escape
+from vx.sheets import FORMULA, escape, unescape
 from vx.tools.backbone import open_backbone
 from vx.tools.choosing import choose
 
@@ -85,7 +85,7 @@ def suggest(
         target, {s.name: label for s, label in rows.items() if s not in present or (label and not present[s])}
     )
     return Suggestion(
-        [sample.name for sample in chosen], target, _write_page(target, rows, classes, Path(folder))
+        [sample.name for sample in chosen], target, _write_page(target, samples, rows, classes, Path(folder))
     )
 
 
@@ -113,29 +113,40 @@ def _append(path: Path, rows: dict[str, str]) -> None:
     """Add rows in the file's own layout, keeping every byte that it has."""
     if not _has_text(path):
         with atomic(path) as file:
-            file.write(b"file,label\n")
+            # Excel needs a byte-order mark to read anything but ASCII.
+            file.write("file,label\n".encode("utf-8" if "".join(rows).isascii() else "utf-8-sig"))
     content, sheet, added = path.read_bytes(), read_sheet(path), io.StringIO()
     ending = "\r\n" if b"\r\n" in content else "\n"
     writer = csv.writer(added, delimiter=sheet.delimiter, lineterminator=ending)
     for row in rows.items():
         cells = dict(zip(sheet.columns, row, strict=True))
-        writer.writerow(escape(cells.get(column, "")) for column in range(sheet.width))
+        writer.writerow(escape(cells.get(column, "")) for column in range(len(sheet.header)))
     with atomic(path) as file:
         file.write(content + (ending * (not content.endswith((b"\n", b"\r"))) + added.getvalue()).encode())
 
 
-def _write_page(sheet: Path, rows: dict[Sample, str], classes: list[str], folder: Path) -> Path:
-    waiting = [sample for sample, label in rows.items() if not label]
+def _write_page(
+    path: Path, samples: list[Sample], labels: dict[Sample, str], classes: list[str], folder: Path
+) -> Path:
+    """The page holds the whole sheet, so that what it saves keeps the user's other rows and columns."""
+    sheet, finder = read_sheet(path), FileFinder(samples)
+    row_of = {
+        found[0]: number for number, row in enumerate(sheet.rows) if len(found := finder.find(row.file)) == 1
+    }
+    waiting = [sample for sample in row_of if not labels.get(sample)]
     return write_page(
-        sheet.with_suffix(".html"),
+        path.with_suffix(".html"),
         "label.html",
         folder=folder.resolve().name,
         pictures=list(zip(waiting, thumbnails(waiting, PICTURE_SIDE), strict=True)),
         formula="^" + FORMULA.pattern,
         data={
-            "csv": sheet.name,
-            "key": digest(folder.resolve(), sheet.resolve()),
+            "csv": path.name,
+            "key": digest(folder.resolve(), path.resolve()),
             "classes": classes,
-            "done": [[sample.name, label] for sample, label in rows.items() if label],
+            "header": sheet.header,
+            "rows": [[unescape(cell) for cell in row.cells] for row in sheet.rows],
+            "column": sheet.columns[1],
+            "waiting": [row_of[sample] for sample in waiting],
         },
     )

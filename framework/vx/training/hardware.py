@@ -17,8 +17,8 @@ class Hardware:
     device: torch.device
     bfloat16: bool = False
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+    def autocast(self, cache: bool = True) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=cache)
 
     @property
     def exact(self) -> "Hardware":

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from vx.data.batches import Batch, Sampler
 from vx.data.images import Images
@@ -54,7 +53,10 @@ class Trainer:
         self.hardware = strategy.task.hardware
         device = self.hardware.device
         if processes.count() > 1 and device.type == "cuda":
-            nn.SyncBatchNorm.convert_sync_batchnorm(strategy)
+            # torch's own conversion drops the activation that timm's BatchNorm layers hold.
+            from timm.layers.norm_act import convert_sync_batchnorm
+
+            convert_sync_batchnorm(strategy)
         self.strategy = place(strategy, device)
         self.sampler = Sampler(settings.batch_size, device, processes.rank(), processes.count())
         self.standing = Standing()
@@ -62,9 +64,7 @@ class Trainer:
         self.optimizer = build_optimizer(strategy, settings.optimizer, origin.pretrained)
         self.network: nn.Module = strategy
         if processes.count() > 1 and not isinstance(strategy, HeadStrategy):
-            self.network = DistributedDataParallel(
-                strategy, broadcast_buffers=False, find_unused_parameters=True
-            )
+            self.network = processes.in_step(strategy)
 
     @property
     def finished(self) -> bool:
@@ -98,10 +98,12 @@ class Trainer:
         strategy = self.strategy.train()
         if isinstance(strategy, HeadStrategy):
             return {"loss": fit_head(strategy), **self.collect_logs()}
-        strategy.before_epoch(Epoch(number, (number - 1) / self.epochs, self.standing.score))
+        strategy.before_epoch(
+            Epoch(number, (number - 1) / self.epochs, self.standing.score, len(self.validation) > 0)
+        )
         streams = strategy.streams()
         if not streams or not all(len(stream.images) for stream in streams):
-            raise UserError(f"{type(strategy).__name__} has no images to train on.")
+            raise UserError(f"{type(strategy).__name__} asks for a stream with no images, or for no stream.")
         steps = max(self.sampler.steps(streams[0]), self.settings.min_steps)
         feeds = [self.sampler.batches(stream, [*self.seed, number, i]) for i, stream in enumerate(streams)]
         seen, total = 0, torch.zeros((), device=self.hardware.device)
@@ -127,7 +129,8 @@ class Trainer:
     def train_step(self, batches: list[Batch], progress: float) -> Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate_factor(progress, self.settings)
-        with self.hardware.autocast():
+        # Older torch caches a cast made under no_grad, and that weight then gets no gradient.
+        with self.hardware.autocast(cache=False):
             loss: Tensor = self.network(*batches)
         loss.backward()
         if self.settings.clip:

@@ -1,14 +1,18 @@
 """Working together with other processes. Alone, each function here does the obvious thing."""
 
+import gc
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 
 T = TypeVar("T")
 
@@ -27,9 +31,14 @@ def joined(device: torch.device) -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
         yield
         return
+    import_module("torch._dynamo")  # Imported later, by the optimiser, it would hold the group for ever.
     # The others wait while the first one fills the cache, which can take long.
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
     yield
+    # gloo aborts the process if one of its threads frees a tensor while Python exits. So whatever holds the
+    # group is collected first, and destroying it then stops those threads.
+    dist.barrier()
+    gc.collect()
     dist.destroy_process_group()
 
 
@@ -57,6 +66,14 @@ def add_up(values: Tensor) -> Tensor:
     if count() > 1:
         dist.all_reduce(values)
     return values
+
+
+def in_step(module: nn.Module) -> nn.Module:
+    """Average gradients over the processes. Buffers are shared once an epoch, not at each step."""
+    known = inspect.signature(DistributedDataParallel).parameters
+    option = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"  # Renamed.
+    options: dict[str, Any] = {option: False}
+    return DistributedDataParallel(module, find_unused_parameters=True, **options)
 
 
 def share_buffers(module: nn.Module) -> None:

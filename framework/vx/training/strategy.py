@@ -18,7 +18,8 @@ from vx.training.task import Task
 class Epoch:
     number: int  # From 1.
     progress: float  # The share of the stage that is done.
-    score: float | None  # The latest validation accuracy, if there is one.
+    score: float | None  # The latest validation accuracy, if there is one yet.
+    has_validation: bool
 
 
 class Strategy(nn.Module):

@@ -28,6 +28,7 @@ def food11(*, root: Path | None = None, answers: Path | None = None) -> vx.Datas
             "unpack it there, or set dataset.root.\nTo try vx offline: vx run quickstart"
         )
     dataset = vx.read_folder(root, classes=CLASSES, label_of=label_of)
+    dataset.aliases[STRAY] = ""
     for number, name in enumerate(CLASSES):
         spellings = (str(number), f"{number:02}", name.replace("/", "-"), name.replace("/", "_"))
         dataset.aliases |= {spelling: name for spelling in spellings if spelling != name}

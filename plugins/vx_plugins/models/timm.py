@@ -24,7 +24,10 @@ def timm_model(
             f"timm has no architecture '{architecture}'. {vx.did_you_mean(architecture, known)}"
         )
     arguments: dict[str, Any] = {"img_size": image_size} if config.fixed_input_size else {}
-    network = timm.create_model(architecture, num_classes=0, **arguments)
+    try:
+        network = timm.create_model(architecture, num_classes=0, **arguments)
+    except (AssertionError, ValueError, ZeroDivisionError) as error:
+        raise vx.UserError(f"{architecture} can't take an image_size of {image_size} ({error}).") from error
     width: Any = getattr(network, "head_hidden_size", network.num_features)
 
     def load() -> None:

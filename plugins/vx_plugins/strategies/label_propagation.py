@@ -10,15 +10,16 @@ from torch.nn import functional as F
 import vx
 
 LABEL_WEIGHT = 3  # A true label counts as much as this many of the surest pseudo-labels.
+SOFTNESS = 0.1
 
 
 class LabelPropagation(vx.HeadStrategy):
     """Spread the labels over a graph of similar images, then fit a head to them.
 
-    Zhou et al., 2004, with the graph of Iscen et al., 2019: https://arxiv.org/abs/1904.04717
+    Zhou et al., 2004, on embeddings as in Iscen et al., 2019: https://arxiv.org/abs/1904.04717
 
     neighbours: Edges from each image. Memory grows with this times the number of images.
-    reach: The share of a label that goes on at each edge.
+    reach: The share of a label that goes on at each edge. By default, more the rarer labels are.
     decay: The head's L2 penalty, as in linear_probe.
     """
 
@@ -29,8 +30,8 @@ class LabelPropagation(vx.HeadStrategy):
         model: vx.Model,
         task: vx.Task,
         *,
-        neighbours: vx.Count = 15,
-        reach: Annotated[float, Field(gt=0, le=0.99)] = 0.9,
+        neighbours: vx.Count = 20,
+        reach: Annotated[float, Field(gt=0, le=0.99)] | None = None,
         decay: vx.Positive = 0.1,
     ) -> None:
         super().__init__(model, task)
@@ -53,18 +54,19 @@ class LabelPropagation(vx.HeadStrategy):
             self.graph = build_graph(features, self.neighbours)
         seeds = F.one_hot(labels + 1, len(self.task.classes) + 1)[:, 1:].float()
         seeds /= seeds.sum(0).clamp_min(1)  # So that a class with more labels doesn't flood the rest.
+        reach = self.reach or (1 - 2.5 * (labels >= 0).float().mean()).clamp(0.5, 0.95).item()
         scores = start = seeds.numpy()
-        for _ in range(math.ceil(math.log(1e-3, self.reach))):
-            scores = self.reach * (self.graph @ scores) + start
+        for _ in range(math.ceil(math.log(1e-3, reach))):
+            scores = reach * (self.graph @ scores) + start
         return F.normalize(torch.from_numpy(scores), p=1, eps=1e-30)
 
 
 def build_graph(features: Tensor, neighbours: int) -> sparse.csr_array:
-    """S = D^-1/2 W D^-1/2, where W joins neighbours by their cosine similarity cubed."""
+    """S = D^-1/2 W D^-1/2, where an edge of W fades as its cosine falls below the image's best."""
     unit = F.normalize(features - features.mean(0))
     similarity, found = vx.nearest(unit, unit, neighbours + 1)
     own = torch.arange(len(unit))[:, None].expand_as(found)
-    weights = (similarity.clamp_min(0) ** 3 * (found != own)).flatten().numpy()
+    weights = (((similarity - similarity[:, 1:2]) / SOFTNESS).exp() * (found != own)).flatten().numpy()
     edges = sparse.csr_array((weights, (own.flatten().numpy(), found.flatten().numpy())), (len(unit),) * 2)
     edges += edges.T
     scale = sparse.diags_array(edges.sum(1).clip(1e-12) ** -0.5)

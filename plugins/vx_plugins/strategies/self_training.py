@@ -47,7 +47,7 @@ class SelfTraining(vx.Strategy):
     def before_epoch(self, epoch: vx.Epoch) -> None:
         if epoch.number - self.last_round < self.every or not len(self.task.unlabeled):
             return
-        if epoch.number > self.every if epoch.score is None else epoch.score >= self.gate:
+        if (epoch.score or 0) >= self.gate if epoch.has_validation else epoch.number > self.every:
             first, last = self.share
             self.pseudo_labels.copy_(self.choose(self.guess(), first + (last - first) * epoch.progress))
             self.last_round.fill_(epoch.number)

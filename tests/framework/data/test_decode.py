@@ -88,3 +88,16 @@ def test_bad_files_say_why(monkeypatch):
 def test_other_sizes_dont_change_the_scored_square():
     picture(0, 0, (900, 700)).save("a.jpg")
     assert (decode(Path("a.jpg"), 32)[0][0] == decode(Path("a.jpg"), 32, 16, 64)[0][0]).all()
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK"])
+def test_rotated_tiffs_of_every_mode(mode):
+    image = picture(0, 0, (16, 8)).convert(mode)
+    image.save("a.tif", tiffinfo={0x0112: 6})
+    image.transpose(Image.Transpose.ROTATE_270).save("upright.tif")
+    assert (read("a.tif")[0] == read("upright.tif")[0]).all() and read("a.tif")[1] == 0.5
+
+
+def test_one_overshooting_float_doesnt_darken_the_rest():
+    Image.fromarray(np.tile(np.float32([-0.01, 0.2, 1.01]), (3, 1))).save("a.tif")
+    assert read("a.tif", 3)[0][0, :, 0].tolist() == [0, 51, 255]

@@ -103,6 +103,8 @@ def test_a_labels_file_as_people_save_it(text):
         (b"file,label\na.png,cat\np/1.png,Cat", "line 3: 'Cat' is 'cat' on line 2"),
         (b"file,label\na.png,fish, chips", "line 2: more cells"),
         (b'file,label\na.png,"x\np/1.png,y', "Check the quotes"),
+        (b"file,label\ngone/a.png,x", "there is no image 'gone/a.png'"),
+        (b"file,label\na.png,cat\np/1.png,cat.", "Spell them alike"),
         (b"a.png,x", "no header row"),
         ("file,label\na.png,é".encode("cp1252"), "CSV UTF-8"),
     ],
@@ -118,3 +120,18 @@ def test_a_labels_file_for_the_pool_adds_to_class_folders():
     root = tree("train/a/1.png", "train/b/1.png", "val/a/2.png", "unlabeled/u.png", "unlabeled/v.png")
     found = labels(vx.read_folder(root, labels=Path("labels.csv")))
     assert found == {"train": ["a", "b", "b"], "validation": ["a"], "unlabeled": [None]}
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        ("training_set/a training_set/b test_set/a", {"train": ["a", "b"], "test": ["a"]}),
+        ("seg_train/seg_train/a seg_train/seg_train/b seg_val/b", {"train": ["a", "b"], "validation": ["b"]}),
+        ("bus car train", {"train": ["bus", "car", "train"]}),
+        ("train/bus train/train val/train", {"train": ["bus", "train"], "validation": ["train"]}),
+        ("invalid valid", {"train": ["invalid", "valid"]}),
+        ("test_tube train_station", {"train": ["test_tube", "train_station"]}),
+    ],
+)
+def test_split_words_in_folder_names(folders, expected):
+    assert labels(vx.read_folder(tree(*(f"{folder}/1.png" for folder in folders.split())))) == expected

@@ -73,7 +73,7 @@ def test_copies_of_held_out_images_are_never_trained_on():
     run = vx.run(tiny_recipe("data", "linear_probe"), {"split.test": 0})
     left_out = {row["file"] for row in read_csv(run.folder / "left_out.csv")}
     assert left_out == {"train/red/copy.png", "unlabeled/other-format.bmp", "train/blue/smaller.jpg"}
-    assert not left_out & split_of(run).keys() and "Left out 3 copies" in run.result["notes"][0]
+    assert not left_out & split_of(run).keys() and "left out (3)" in run.result["notes"][0]
 
 
 def test_pictures_that_all_look_alike_arent_taken_for_copies():
@@ -94,3 +94,31 @@ def test_a_few_bad_files_are_named_and_many_stop_the_run(capsys):
         Path(f"data/blue/{number}.jpg").write_text("<html>")
     with pytest.raises(vx.UserError, match="8 of 26 images are unreadable"):
         vx.run(tiny_recipe("data", "linear_probe"))
+
+
+def test_many_copies_of_one_held_out_image_are_all_left_out():
+    write_photos("data/train", 6)
+    write_photos("data/val", 1, start=50)
+    picture(0, 99, (200, 200)).save("data/val/blue/big.png")
+    for quality in range(80, 90):
+        Image.open("data/val/blue/big.png").save(f"data/train/blue/{quality}.jpg", quality=quality)
+    assert vx.run(tiny_recipe("data", "linear_probe"), {"split.test": 0}).result["images"]["left_out"] == 10
+
+
+def test_another_dataset_option_moves_no_image():
+    recipe = tiny_recipe(write_photos("data"), "linear_probe")
+    vx.run(recipe)
+    write_photos("data", start=12)
+    before = split_of(vx.run(recipe))
+    more = write_photos("more", 1, start=70)
+    assert before.items() <= split_of(vx.run(recipe, {"dataset.unlabeled": more})).items()
+
+
+def test_a_start_that_has_seen_the_held_out_images(photos, trained, encoder):
+    recipe = tiny_recipe(photos, "linear_probe", seed=1)
+    with pytest.raises(vx.UserError, match="images that this run holds out"):
+        vx.run(recipe, {"stage.linear_probe.init": trained.folder})
+    assert (
+        "without their labels"
+        in vx.run(recipe, {"stage.linear_probe.init": encoder.folder}).result["notes"][0]
+    )

@@ -145,3 +145,11 @@ def test_nothing_is_overwritten(photos):
     write_recipe("mine/recipe.toml", recipe)
     with pytest.raises(vx.UserError, match="isn't empty"):
         vx.run("mine/recipe.toml", out="mine", resume=True)
+
+
+def test_resuming_a_finished_run_notices_new_images():
+    recipe = tiny_recipe(write_photos("data"), "linear_probe")
+    vx.run(recipe, out="run")
+    picture(0, 77).save("data/red/new.png")
+    with pytest.raises(vx.UserError, match="1 added"):
+        vx.run(recipe, out="run", resume=True)

@@ -41,10 +41,11 @@ def test_formats_top_k_and_min_confidence(trained, photos):
     lines = cli("predict", trained.folder, photos / "red", "--json", "--top-k", 9).out.splitlines()
     answers = [json.loads(line) for line in lines]
     assert all(sum(each["confidence"] for each in a["top"]) == pytest.approx(1, abs=1e-5) for a in answers)
-    middle = float(np.median([a["confidence"] for a in answers]))
+    middle = (min(a["confidence"] for a in answers) + 1) / 2
     cli("predict", trained.folder, photos / "red", "--top-k", 2, "--min-confidence", middle, "--out", "p.csv")
     rows = read_csv("p.csv")
-    assert [row["label"] for row in rows].count("unknown") == 10
+    assert [row["label"] == "unknown" for row in rows] == [a["confidence"] < middle for a in answers]
+    assert {row["label"] for row in rows} == {"red", "unknown"}
     assert [row["label_2"] for row in rows] == [a["top"][1]["label"] for a in answers]
 
 
@@ -107,3 +108,12 @@ def test_embed_writes_features_with_their_names(encoder):
     np.testing.assert_allclose(saved["features"], np.stack(expected), atol=1e-5)
     vx.embed(encoder, "new", out="f.csv")
     assert [row["file"] for row in read_csv("f.csv")] == saved["files"].tolist()
+
+
+def test_predictions_replace_predictions_but_never_labels(trained, photos):
+    Path("labels.csv").write_text("file,label\na.png,typed")
+    codes = [
+        cli("predict", trained.folder, photos, "--out", out).code for out in ("p.csv", "p.csv", "labels.csv")
+    ]
+    codes.append(cli("embed", trained.folder, photos, "--out", "labels.csv").code)
+    assert codes == [0, 0, 2, 2] and "typed" in Path("labels.csv").read_text()

@@ -69,7 +69,9 @@ def test_first_picks_cover_the_clusters_and_later_ones_go_where_labels_are_missi
 
 def test_the_page_labels_from_the_keyboard_and_saves_the_csv(folder, trained, open_page):
     picture(0, 500).save(folder / "=<b>'x\".png")
-    Path("labels.csv").write_text('file,label\n"\'=<b>\'x"".png",</script>猫\n', encoding="utf-8")
+    Path("labels.csv").write_text(
+        'file,label,note\n"\'=<b>\'x"".png",</script>猫,keep me\n', encoding="utf-8"
+    )
     made = vx.suggest(folder, 6, model=trained)
     page = open_page(made.page)
     page.keyboard.type('Red rose\n1\n=a, "b"\nre')
@@ -105,3 +107,10 @@ def test_cross_validation_doesnt_score_labels_that_the_head_has_seen():
     run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16", "stage.head.strategy.decay=1e-4"])
     assert run.result["cross_validation"]["accuracy"] < 0.55
     assert vx.evaluate(run, "noise", labels="labels.csv")["accuracy"] > 0.9
+
+
+def test_the_estimate_counts_a_picture_once_and_no_class_with_one_label(folder):
+    picture(0, 0).save(folder / "copy.png")
+    Path("labels.csv").write_text("file,label\nblue_0,b\ncopy,b\nblue_1,b\nred_0,r\nred_1,r\ngreen_0,g")
+    run = vx.run(vx.init(folder, labels="labels.csv"), ["model=small_net", "train.image_size=16"])
+    assert run.result["cross_validation"]["images"] == 4 and "only one label: g" in run.result["notes"][-1]

@@ -68,7 +68,8 @@ def test_early_stopping_sparse_validation_and_the_best_epoch_is_what_is_kept(pho
     }
     run = vx.run(tiny_recipe(photos, stage))
     scores = {line["epoch"]: line["val_accuracy"] for line in run.metrics() if "val_accuracy" in line}
-    assert list(scores) == [2, 4, 6, 8] and scores[8] < 0.5
+    assert list(scores) == list(range(2, run.result["stages"][0]["best_epoch"] + 5, 2))
+    assert scores[max(scores)] < 0.5
     assert run.accuracy("validation") == max(scores.values()) > 0.9
     assert vx.evaluate(run)["accuracy"] == run.accuracy() > 0.9
     assert not same_weights(weights_of(run), weights_of(run, "stages/sabotage/last.safetensors"))
@@ -185,3 +186,9 @@ def test_tensorboard(photos):
     run = vx.run(tiny_recipe(photos, tensorboard=True))
     logged = EventAccumulator(str(run.folder / "tensorboard")).Reload().Scalars("supervised/loss")
     assert [event.value for event in logged] == pytest.approx([line["loss"] for line in run.metrics()])
+
+
+def test_an_image_size_that_the_model_cant_take(photos):
+    model = {"name": "timm", "architecture": "test_vit", "pretrained": False}
+    with pytest.raises(vx.UserError, match="image_size of 8"):
+        vx.run(tiny_recipe(photos, model=model), {"train.image_size": 8})

@@ -34,7 +34,8 @@ class Fails(vx.Strategy):
 
 
 @pytest.fixture(autouse=True)
-def plugin():
+def plugin(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     Path("plugin.py").write_text(PLUGIN)
 
 
