@@ -95,7 +95,6 @@ def main(work):
                 "5 a class, probe": (each, "linear_probe"),
                 "5 a class, propagation": (each, None),
                 "as many at random, probe": (draw.sample(list(truth), sum(rounds)), "linear_probe"),
-                "suggested at once": (suggested(home, truth, [sum(rounds)], seed), None),
                 f"suggested in rounds of {rounds}": (suggested(home, truth, rounds, seed), None),
             }
             for title, (names, strategy) in trials.items():

@@ -1,12 +1,13 @@
 """The cache folder: its size, its budget and clearing it."""
 
 import os
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from vx.errors import UserError
-from vx.files import cache_dir
+from vx.files import PARTIAL, cache_dir
 
 # The folder `splits` isn't here: it is tiny, and it keeps old images in their splits.
 KINDS = ("pixels", "embeddings", "hashes")
@@ -26,7 +27,7 @@ def _files(kind: str) -> dict[Path, os.stat_result]:
     files = {}
     for path in (cache_dir() / kind).glob("v[0-9]*-*/*"):
         with suppress(OSError):  # Another run may have just removed it.
-            if path.suffix in (".rows", ".json", ".partial"):
+            if path.suffix in (".rows", ".json", PARTIAL):
                 files[path] = path.stat()
     return files
 
@@ -43,7 +44,8 @@ def shrink(limit: int, keep: Collection[Path] = ()) -> int:
         if freed >= excess:
             break
         with suppress(OSError):  # Windows won't delete a file that a run has open.
-            if path.suffix != ".partial" or limit == 0:
+            # A recent partial file is being written; an old one was left by a run that was killed.
+            if path.suffix != PARTIAL or limit == 0 or files[path].st_mtime < time.time() - 3600:
                 path.unlink()
                 freed += files[path].st_size
     return freed

@@ -19,6 +19,8 @@ from vx.recipe.schema import Augment, General, Optimizer, Recipe, Split, Stage, 
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
+MAX_DOTS = 100
+LISTED_NUMBER = re.compile(r"\.\d[\deE+-]{0,30}(?=[ \t]{0,9},)")
 TABLES = ("dataset", "split", "model", "train", "stage")
 STAGE_KEYS = ("name", "strategy", "init")
 
@@ -74,11 +76,7 @@ def read_tables(path: Path) -> dict[str, Any]:
     text = read_text(path)
     too_deep = UserError(f"{path} nests more than {MAX_DEPTH} levels deep, the limit for a recipe.")
     # Checked before parsing, which takes quadratic time and memory in the length of a dotted key.
-    if any(
-        line.count(".") > 1000
-        for line in text.splitlines()
-        if re.search(r"[^\d\s,.eE+-]\s*\.|\d\.\d+\.", line)
-    ):
+    if any(line.count(".") > MAX_DOTS for line in LISTED_NUMBER.sub("", text).split("\n")):
         raise too_deep
     try:
         tables = tomllib.loads(text)

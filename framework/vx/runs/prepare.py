@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,11 @@ from vx.recipe.schema import Recipe, Stage, plain_values
 from vx.runs.folder import Run
 from vx.runs.model_file import Card, build_model, describe_model, model_path, read_model
 from vx.training.hardware import choose_hardware
-from vx.training.inference import evaluating
 from vx.training.loop import Origin
-from vx.training.model import Model
 from vx.training.scoring import Accuracy
 from vx.training.strategy import Strategy
 from vx.training.task import Task
+from vx.training.trial import breaks_bfloat16, try_once
 from vx.training.weights import load_weights
 
 Saved = tuple[Card, dict[str, Tensor]]
@@ -98,16 +98,19 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
     """Build a stage's model and strategy. It starts from its `init` file, else `start`, else afresh."""
     seed, size = (recipe.general.seed, recipe.stages.index(stage)), stage.train.image_size
     torch.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
+    model = build_model(recipe.model, len(data.classes), size)
+    hardware = choose_hardware(recipe.general.device, stage.train.precision)
+    inputs = try_once(model, recipe.model.name, size)
+    if hardware.device.type == "cpu" and any(starmap(breaks_bfloat16, inputs)):
+        hardware = hardware.exact
     task = Task(
         data.classes,
         data.images("train", size),
         data.images("unlabeled", size),
         stage.train.augment,
-        choose_hardware(recipe.general.device, stage.train.precision),
+        hardware,
         withheld=not recipe.split.use_unlabeled,
     )
-    model = build_model(recipe.model, len(data.classes), size)
-    check_runs(model, recipe.model.name, size)
     if isinstance(stage.init, Path):
         start = read_model(model_path(stage.init))
     origin = Origin(pretrained=model.load_pretrained is not None)
@@ -144,16 +147,6 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
         **describe_model(recipe.model),
     )
     return Setup(stage, seed, strategy, replace(origin, has_head=origin.has_head and classifies), card)
-
-
-def check_runs(model: Model, name: str, size: int) -> None:
-    try:
-        with evaluating(model):
-            shape = list(model.features(torch.zeros(1, 3, size, size)).shape)
-    except (AssertionError, RuntimeError, ValueError) as error:
-        raise UserError(f"The model '{name}' fails on an image_size of {size}: {error}") from error
-    if shape != [1, model.width]:
-        raise UserError(f"The backbone of '{name}' gives {shape} for one image, not [1, {model.width}].")
 
 
 def start_of(recipe: Recipe, stage: Stage) -> str | None:

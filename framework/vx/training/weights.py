@@ -1,6 +1,7 @@
 """Reading weights and loading them strictly."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,9 @@ def hub_weights(name: str, **arguments: Any) -> dict[str, Tensor]:
     import timm
 
     try:
+        config = timm.get_pretrained_cfg(name)
+        if config and config.hf_hub_id:
+            _check_reachable(config.hf_hub_id)
         return dict(timm.create_model(name, pretrained=True, num_classes=0, **arguments).state_dict())
     except Exception as error:  # The hub client's errors share no base class.
         cause = str(error).strip().partition("\n")[0][:200]
@@ -39,6 +43,16 @@ def hub_weights(name: str, **arguments: Any) -> dict[str, Tensor]:
             "Connect once to download them, or fetch model.safetensors from there and give its path as "
             "model.pretrained.\nTo try vx offline: vx run quickstart"
         ) from error
+
+
+def _check_reachable(repository: str) -> None:
+    """Offline, a download retries for most of a minute. One question without retries fails at once."""
+    import huggingface_hub as hub
+
+    files = ("model.safetensors", "pytorch_model.bin")
+    if not any(isinstance(hub.try_to_load_from_cache(repository, file), str) for file in files):
+        with suppress(hub.errors.HfHubHTTPError):  # Any answer means that the hub is there.
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, files[0]))
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, Tensor], origin: object) -> None:

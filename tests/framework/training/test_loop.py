@@ -192,3 +192,10 @@ def test_an_image_size_that_the_model_cant_take(photos):
     model = {"name": "timm", "architecture": "test_vit", "pretrained": False}
     with pytest.raises(vx.UserError, match="image_size of 8"):
         vx.run(tiny_recipe(photos, model=model), {"train.image_size": 8})
+
+
+def test_a_resnet_on_tiny_images_avoids_the_faulty_bfloat16_kernel(photos):
+    settings = {"train.precision": "bfloat16", "train.epochs": 1, "device": "cpu"}
+    runs = [vx.run(tiny_recipe(photos, model="resnet"), settings) for _ in range(2)]
+    assert runs[0].result["stages"][0]["precision"] == "float32"
+    assert same_weights(*map(weights_of, runs))
