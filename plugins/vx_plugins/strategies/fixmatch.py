@@ -54,7 +54,7 @@ class FixMatch(vx.Strategy):
 
     def forward(self, unlabeled: vx.Batch, labeled: vx.Batch) -> Tensor:
         weak_view, strong_view = unlabeled.views
-        with torch.no_grad():  # Apart, so that this third of the images costs no backward pass.
+        with torch.no_grad():  # Apart, so that the weak views cost no backward pass.
             probabilities = self.model(weak_view).float().softmax(1)
         logits = self.model(torch.cat([labeled.images, strong_view])).float()
         known, strong = logits.split([len(labeled.labels), len(strong_view)])

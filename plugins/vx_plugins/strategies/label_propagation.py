@@ -10,7 +10,7 @@ from torch.nn import functional as F
 import vx
 
 LABEL_WEIGHT = 3  # A true label counts as much as this many of the surest pseudo-labels.
-SOFTNESS = 0.1
+SOFTNESS = 0.1  # An edge fades by a factor of e for each such drop in cosine.
 
 
 class LabelPropagation(vx.HeadStrategy):

@@ -47,7 +47,8 @@ class SelfTraining(vx.Strategy):
     def before_epoch(self, epoch: vx.Epoch) -> None:
         if epoch.number - self.last_round < self.every or not len(self.task.unlabeled):
             return
-        if (epoch.score or 0) >= self.gate if epoch.has_validation else epoch.number > self.every:
+        ready = (epoch.score or 0) >= self.gate if epoch.has_validation else epoch.number > self.every
+        if ready:
             first, last = self.share
             self.pseudo_labels.copy_(self.choose(self.guess(), first + (last - first) * epoch.progress))
             self.last_round.fill_(epoch.number)
