@@ -1,4 +1,4 @@
-"""The error that users can fix themselves."""
+"""The errors that users can fix themselves."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class UserError(Exception):
     """A mistake in the user's input. The message gives the cause and the cure."""
+
+
+class Unreadable(Exception):
+    """An image that can't be used. The message says why."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -12,7 +12,9 @@ CAPPED = """
 import re, resource, sys
 from pathlib import Path
 import vx
-from vx.data.decode import Unreadable, decode, in_parallel
+from vx.data.decode import decode
+from vx.errors import Unreadable
+from vx.data.workers import in_parallel
 from vx.runs.model_file import read_model
 
 used = int(re.search(r"VmData:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vx.data import colour
+from vx.data.transfer import send
 from vx.recipe.schema import Augment
 
 Floats = NDArray[np.float64]
@@ -40,7 +41,7 @@ def augment(images: Tensor, aspects: Floats, size: int, settings: Augment, draws
         grayscale,
     )
     if settings.cutout:
-        views.masked_fill_(_squares(size, settings.cutout, cutout).to(views.device), 0.5)
+        views.masked_fill_(send(_squares(size, settings.cutout, cutout), views.device), 0.5)
     return views.contiguous(memory_format=torch.channels_last)
 
 
@@ -75,7 +76,7 @@ def _crop_sides(settings: Augment, aspects: Floats, draws: Floats) -> tuple[Floa
 
 
 def resample(images: Tensor, affine: Floats, size: int, settings: Augment) -> Tensor:
-    matrix = torch.from_numpy(affine).float().to(images.device)
+    matrix = send(affine, images.device, torch.float32)
     steps = torch.linspace(1 / size - 1, 1 - 1 / size, size, device=images.device)
     across = matrix[:, None, :, 0] * steps[:, None]
     down = matrix[:, None, :, 1] * steps[:, None] + matrix[:, None, :, 2]
@@ -105,8 +106,8 @@ def _apply(
     for number, operation in enumerate(operations):
         chosen = np.flatnonzero(which == number)
         if len(chosen):
-            rows = torch.from_numpy(chosen).to(views.device)
-            amount = torch.from_numpy(amounts[chosen, number]).float().to(views.device).view(-1, 1, 1, 1)
+            rows = send(chosen, views.device)
+            amount = send(amounts[chosen, number], views.device, torch.float32).view(-1, 1, 1, 1)
             views.index_copy_(0, rows, operation(views.index_select(0, rows), amount))
 
 

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import tee
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vx.data.augment import DRAWS, Floats, augment
-from vx.data.images import Images, to_float
+from vx.data.images import Images
+from vx.data.transfer import send, to_float
 from vx.recipe.schema import Augment
 
 
@@ -40,34 +42,40 @@ class Sampler:
 
     batch_size: int
     device: torch.device
+    view_size: int | None = None
     rank: int = 0
     processes: int = 1
 
-    def steps(self, stream: Stream) -> int:
+    def batches_a_pass(self, stream: Stream) -> int:
         return math.ceil(len(stream.images) / self._size(stream))
 
     def batches(self, stream: Stream, seed: Sequence[int]) -> Iterator[Batch]:
         """Full batches without end. The last one of a pass is filled up from the first."""
+        images, size = stream.images, self.view_size or stream.images.size
+        fields = ["clean" if view == Augment() and size == images.size else "crop" for view in stream.views]
+        plans, *copies = tee(self._plans(stream, seed), 1 + len(set(fields)))  # Readers may run ahead.
+        readers = {
+            field: images.read_each(field, (positions for positions, _ in copy), self.device)
+            for field, copy in zip(set(fields), copies, strict=True)
+        }
+        for positions, draws in plans:
+            squares = {field: to_float(next(reader), self.device) for field, reader in readers.items()}
+            aspects = images.read("aspect", positions).double().numpy()
+            views = [
+                augment(squares[field], aspects, size, view, row) if field == "crop" else squares[field]
+                for field, view, row in zip(fields, stream.views, draws, strict=True)
+            ]
+            yield Batch(views, send(images.labels[positions], self.device), send(positions, self.device))
+
+    def _plans(self, stream: Stream, seed: Sequence[int]) -> Iterator[tuple[list[int], Floats]]:
+        """Each batch's positions, and the draws [views, B, DRAWS] that augment it."""
         random, size = np.random.default_rng(seed), self._size(stream)
         mine = slice(self.rank * size // self.processes, (self.rank + 1) * size // self.processes)
         while True:
-            for positions in np.resize(random.permutation(len(stream.images)), (self.steps(stream), size)):
-                draws = random.random((len(stream.views), size, DRAWS))[:, mine]
-                chosen = torch.from_numpy(positions[mine])
-                views = self._views(stream, chosen.tolist(), draws)
-                yield Batch(views, stream.images.labels[chosen].to(self.device), chosen.to(self.device))
+            order = random.permutation(len(stream.images))
+            for positions in np.resize(order, (self.batches_a_pass(stream), size)):
+                yield positions[mine].tolist(), random.random((len(stream.views), size, DRAWS))[:, mine]
 
     def _size(self, stream: Stream) -> int:
         wanted = min(round(self.batch_size * stream.ratio), len(stream.images))
         return self.processes * max(2, math.ceil(wanted / self.processes))  # BatchNorm needs two.
-
-    def _views(self, stream: Stream, positions: list[int], draws: Floats) -> list[Tensor]:
-        images = stream.images
-        squares = to_float(images.read("crop", positions), self.device)
-        aspects = images.read("aspect", positions).double().numpy()
-        return [
-            to_float(images.read("clean", positions), self.device)
-            if view == Augment()
-            else augment(squares, aspects, images.size, view, row)
-            for view, row in zip(stream.views, draws, strict=True)
-        ]

@@ -4,15 +4,16 @@ A copy must be close to its original, and also stand out from the picture's othe
 where all pictures look alike, such as parts on a production line, only identical pixels count.
 """
 
+import math
 from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from vx.data.images import Images
-from vx.data.neighbours import nearest
+from vx.data.neighbours import closest
 
-BLOCK = 512
+BLOCK = 32  # Few enough that their neighbours stay in the processor's cache.
 
 
 def find_copies(queries: Images, bank: Images) -> list[tuple[int, int]]:
@@ -51,15 +52,12 @@ def _close(
     if not len(queries) or not len(bank):
         return
     neighbours = min(48, max(12, len(bank) // 20))  # More look-alikes than this are a kind, not copies.
-    # With an extra column, the largest dot product is the smallest distance.
-    known = torch.empty(len(bank), bank.read("thumbnail", [0]).numel() + 1)
-    for rows in torch.arange(len(bank)).split(BLOCK):
-        block = prepare(bank.read("thumbnail", rows.tolist()).flatten(1).float())
-        known[rows] = torch.cat([block, -block.square().sum(1, keepdim=True) / 2], 1)
+    known = _thumbnails(bank, prepare)
+    sought = known if queries is bank else _thumbnails(queries, prepare)
+    matches = closest(sought, known, neighbours)
     for rows in torch.arange(len(queries)).split(BLOCK):
-        block = prepare(queries.read("thumbnail", rows.tolist()).flatten(1).float())
-        _, found = nearest(torch.cat([block, torch.ones(len(rows), 1)], 1), known, neighbours)
-        distance = _root_mean_square(known[found][..., :-1].sub_(block[:, None]))
+        block, found = sought[rows], matches[rows]
+        distance = _root_mean_square(known[found].sub_(block[:, None]))
         contrast = block.view(len(rows), -1, 3).var(1).mean(1, keepdim=True).sqrt()
         near = (distance < tolerance * contrast) & (distance * margin < distance[:, -1:])
         for row, column in (near | (distance == 0)).nonzero().tolist():
@@ -68,5 +66,13 @@ def _close(
                 yield query, match, not near[row, column]
 
 
+def _thumbnails(images: Images, prepare: Callable[[Tensor], Tensor]) -> Tensor:
+    rows = images.read("thumbnail").flatten(1).float()
+    for block in rows.split(BLOCK):
+        block.copy_(prepare(block))
+    return rows
+
+
 def _root_mean_square(values: Tensor) -> Tensor:
-    return values.square().mean(-1).sqrt()
+    lengths: Tensor = values.norm(dim=-1)
+    return lengths / math.sqrt(values.shape[-1])

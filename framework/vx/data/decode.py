@@ -1,19 +1,16 @@
 """The one image loader and the one preprocessing, for training, scoring and prediction alike."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from vx.data.dataset import Pixels
-from vx.errors import UserError, some
+from vx.errors import Unreadable, UserError, some
 
 MAX_PIXELS = 256_000_000
 LARGE = 20_000_000
@@ -54,24 +51,18 @@ if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit refuses the photographs of 200-
 _large_images = ThreadPoolExecutor(1)  # One at a time and in one thread, since each thread keeps its memory.
 
 Source = Path | Pixels | Image.Image
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-class Unreadable(Exception):
-    """An image that can't be used. The message says why."""
+def decode(source: Source, size: int, sides: Iterable[int] = ()) -> tuple[list[Pixels], float]:
+    """The whole image as RGB squares [side, side, 3], and its width over its height.
 
-
-def decode(source: Source, size: int, *other_sizes: int) -> tuple[list[Pixels], float]:
-    """The whole image as RGB squares [side, side, 3] of each size, and its width over its height.
-
-    The square of `size` is what a network sees. It doesn't depend on `other_sizes`.
+    `size` is what a network sees, and the only side by default. It decides how finely a JPEG file is read.
     """
     too_large = f"more than {MAX_PIXELS:,} pixels, the limit"
 
     def squares(image: Image.Image) -> tuple[list[Pixels], float]:
         rgb = _upright(image, _to_rgb(image))
-        resized = [rgb.resize((n, n), Image.Resampling.BICUBIC) for n in (size, *other_sizes)]
+        resized = [rgb.resize((n, n), Image.Resampling.BICUBIC) for n in sides or [size]]
         aspect = rgb.width / rgb.height
         if image is not source:
             image.close()
@@ -151,28 +142,6 @@ def _upright(original: Image.Image, rgb: Image.Image) -> Image.Image:
     with suppress(Exception):  # Damaged metadata doesn't spoil good pixels.
         turn = UPRIGHT.get(original.getexif().get(EXIF_ORIENTATION, 1))
     return rgb if turn is None else rgb.transpose(turn)
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
-    """Map in order on threads, a bounded way ahead. Pillow and hashlib release the GIL."""
-
-    def attempt(item: T) -> R | Unreadable:
-        try:
-            return work(item)
-        except Unreadable as error:
-            return Unreadable(str(error))  # Without the traceback, which holds the pixels.
-
-    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
-    pending: deque[Future[R | Unreadable]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(attempt, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def describe_unreadable(reasons: Mapping[str, str]) -> str:

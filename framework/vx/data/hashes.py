@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from vx.data.dataset import Sample
-from vx.data.decode import Unreadable, in_parallel
-from vx.errors import UserError
+from vx.data.workers import in_parallel
+from vx.errors import Unreadable, UserError
 from vx.files import cache_dir, read_json, write_json
 
 SETTLED_SECONDS = 2  # On a coarse clock, a file this young could change again and keep its time.
@@ -60,18 +60,19 @@ def _hash_folder(folder: Path, files: dict[int, Path]) -> dict[int, str | Unread
         else:
             changed[index] = stamp
     settled = time.time_ns() - SETTLED_SECONDS * 10**9
-    hashes.update(zip(changed, in_parallel(_hash_file, (files[index] for index in changed)), strict=True))
+    hashes.update(zip(changed, in_parallel(hash_file, (files[index] for index in changed)), strict=True))
     fresh = {
         files[index].name: [*stamp, hashes[index]]
         for index, stamp in changed.items()
         if isinstance(hashes[index], str) and stamp[-1] < settled
     }
     if fresh:
-        write_json(record, {"files": known | fresh, "check": digest(known | fresh)}, indent=None)
+        with suppress(UserError):  # On Windows, another run may be reading the record just now.
+            write_json(record, {"files": known | fresh, "check": digest(known | fresh)}, indent=None)
     return hashes
 
 
-def _hash_file(path: Path) -> str:
+def hash_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]

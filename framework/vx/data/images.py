@@ -1,46 +1,67 @@
 """Images that were decoded once, as strategies and tools see them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from vx import cache
 from vx.console import progress
 from vx.data.dataset import Sample
-from vx.data.decode import Unreadable, decode, in_parallel
+from vx.data.decode import decode
 from vx.data.hashes import hash_images
 from vx.data.store import Store
+from vx.data.streaming import decode_again
+from vx.data.transfer import room_for_images, send
+from vx.data.workers import in_parallel, map_ahead, worker_processes
+from vx.errors import Unreadable
 
 THUMBNAIL = 16
 NO_LABEL = -1
+UPLOAD = 1024  # Images in each copy to the device.
+
+
+def _row(sides: dict[str, int]) -> np.dtype[Any]:
+    return np.dtype([*((name, np.uint8, (n, n, 3)) for name, n in sides.items()), ("aspect", np.float32)])
 
 
 class PixelCache:
-    """For each readable image: the square that is scored, one to cut crops from, and a thumbnail."""
+    """For each readable image: the square that is scored, one to cut crops from, and a thumbnail.
+
+    If the squares don't fit the cache's budget, it `streams`: they are decoded whenever they are read.
+    """
 
     def __init__(self, samples: Sequence[Sample], size: int) -> None:
         self.size = size
         hashes = dict(zip(samples, hash_images(samples), strict=True))
-        sources = {key: sample.source for sample, key in hashes.items() if isinstance(key, str)}
+        self._sources = {key: sample.source for sample, key in hashes.items() if isinstance(key, str)}
         # Small crops of a small square would be blurred, so they get a larger one if the images are larger.
-        native = max(
-            (max(s.shape[:2]) if isinstance(s, np.ndarray) else 128 for s in sources.values()), default=0
-        )
-        sides = {"clean": size, "thumbnail": THUMBNAIL}
+        sources = self._sources.values()
+        native = max((max(s.shape[:2]) if isinstance(s, np.ndarray) else 128 for s in sources), default=0)
+        self._sides = {"clean": size, "thumbnail": THUMBNAIL}
         if (larger := min(2 * size, 128, native)) > size:
-            sides["large"] = larger
-        self.crop_field = "large" if "large" in sides else "clean"
-        row = np.dtype([*((name, np.uint8, (n, n, 3)) for name, n in sides.items()), ("aspect", np.float32)])
-        self.store = Store("pixels", "-".join(map(str, sides.values())), row, sources)
+            self._sides["crop"] = larger
+        self.streams = len(sources) * _row(self._sides).itemsize > cache.budget()
+        kept = {"thumbnail": THUMBNAIL} if self.streams else self._sides
+        name = f"{size}-thumbnails" if self.streams else "-".join(map(str, kept.values()))
+        self._store = Store("pixels", name, _row(kept), self._sources)
+        failures = self._fill(kept)
+        outcomes = {s: failures.get(key, key) if isinstance(key, str) else key for s, key in hashes.items()}
+        self.keys = {sample: key for sample, key in outcomes.items() if isinstance(key, str)}
+        self.unreadable = {sample: str(why) for sample, why in outcomes.items() if not isinstance(why, str)}
+        self.rows = {key: row for row, key in enumerate(dict.fromkeys(self.keys.values()))}
+        self._resident: dict[str, Tensor] = {}
 
-        missing = [key for key in sources if key not in self.store]
+    def _fill(self, kept: dict[str, int]) -> dict[str, Unreadable]:
+        missing = [key for key in self._sources if key not in self._store]
         failures: dict[str, Unreadable] = {}
 
         def decoded() -> Iterator[tuple[str, tuple[Any, ...]]]:
-            results = in_parallel(lambda key: decode(sources[key], *sides.values()), missing)
+            results = in_parallel(lambda key: decode(self._sources[key], self.size, kept.values()), missing)
             with progress("Reading images", len(missing)) as advance:
                 for key, result in zip(missing, results, strict=True):
                     advance(1)
@@ -49,10 +70,29 @@ class PixelCache:
                     else:
                         yield key, (*result[0], result[1])
 
-        self.store.add(decoded())
-        outcomes = {s: failures.get(key, key) if isinstance(key, str) else key for s, key in hashes.items()}
-        self.keys = {sample: key for sample, key in outcomes.items() if isinstance(key, str)}
-        self.unreadable = {sample: str(why) for sample, why in outcomes.items() if not isinstance(why, str)}
+        self._store.add(decoded())
+        return failures
+
+    def read(self, keys: Sequence[str], field: str) -> Tensor:
+        field = "clean" if field == "crop" and field not in self._sides else field
+        if not self.streams or field not in ("clean", "crop"):
+            return torch.from_numpy(self._store.read(keys, field))
+        work = partial(decode_again, size=self.size, side=self._sides[field])
+        squares = worker_processes().map(work, [self._sources[key] for key in keys], keys, chunksize=4)
+        return torch.from_numpy(np.stack(list(squares)))
+
+    def resident(self, field: str, device: torch.device) -> Tensor | None:
+        """Every image's square on the device, in the order of `rows`, if there is room."""
+        side = self._sides.get(field, self.size)
+        if field not in self._resident and len(self.rows) * side**2 * 3 <= room_for_images(device):
+            keys, squares = (
+                list(self.rows),
+                torch.empty(len(self.rows), side, side, 3, dtype=torch.uint8, device=device),
+            )
+            for start in range(0, len(keys), UPLOAD):
+                squares[start : start + UPLOAD] = self.read(keys[start : start + UPLOAD], field)
+            self._resident[field] = squares
+        return self._resident.get(field)
 
     def images(self, samples: Sequence[Sample], classes: Sequence[str] = ()) -> "Images":
         """Without `classes`, the images come without their labels."""
@@ -88,14 +128,15 @@ class Images:
 
     def read(self, field: str = "clean", positions: Sequence[int] | None = None) -> Tensor:
         """`clean`, `crop` or `thumbnail` as uint8 [N, side, side, 3], or `aspect` as [N]."""
-        keys = self.keys if positions is None else [self.keys[position] for position in positions]
-        return torch.from_numpy(
-            self._cache.store.read(keys, self._cache.crop_field if field == "crop" else field)
-        )
+        return self._cache.read(self.keys if positions is None else [self.keys[i] for i in positions], field)
 
-
-def to_float(pixels: Tensor, device: torch.device) -> Tensor:
-    """uint8 [N, side, side, 3] as channels-last floats [N, 3, side, side] from 0 to 1."""
-    if device.type == "cuda":
-        pixels = pixels.pin_memory().to(device, non_blocking=True)
-    return pixels.to(device).permute(0, 3, 1, 2).float().div_(255)
+    def read_each(
+        self, field: str, batches: Iterable[Sequence[int]], device: torch.device | None = None
+    ) -> Iterator[Tensor]:
+        """`read` for one batch after another. Pixels that fit on `device` stay there."""
+        if self._cache.streams:
+            return map_ahead(partial(self.read, field), batches, ahead=2, threads=2)
+        if device and (resident := self._cache.resident(field, device)) is not None:
+            rows = torch.tensor([self._cache.rows[key] for key in self.keys])
+            return (resident[send(rows[positions], device)] for positions in batches)
+        return map(partial(self.read, field), batches)

@@ -1,13 +1,43 @@
-"""Nearest neighbours in memory that grows linearly with the images."""
+"""Nearest neighbours, in time and memory that grow linearly with the images."""
 
 import torch
 from torch import Tensor
 
-BLOCK_VALUES = 16_000_000
+from vx.data.index import search
+from vx.data.workers import worker_processes
+
+BLOCK_VALUES = 4_000_000
+INDEX_FROM = 12_000  # Queries times rows, over their sum. Below this, building an index doesn't pay.
 
 
 def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """The dot products and positions [Q, k] of each query's best rows in the bank. k is clamped."""
-    blocks = queries.split(max(1, BLOCK_VALUES // max(1, len(bank))))
-    found = [(block @ bank.T).topk(min(k, len(bank))) for block in blocks]
+    """The dot products and positions [Q, k] of each query's best rows in the bank. k is clamped.
+
+    Past about 24,000 of each, on a CPU, the search is approximate.
+    """
+    return _search(queries, bank, min(k, len(bank)), by_distance=False)
+
+
+def closest(queries: Tensor, bank: Tensor, k: int) -> Tensor:
+    """The same positions, by Euclidean distance."""
+    return _search(queries, bank, min(k, len(bank)), by_distance=True)[1]
+
+
+def _search(queries: Tensor, bank: Tensor, k: int, by_distance: bool) -> tuple[Tensor, Tensor]:
+    pays = len(queries) * len(bank) > INDEX_FROM * (len(queries) + len(bank))
+    if not pays or not bank.is_cpu or bank.requires_grad or queries.requires_grad:
+        return _compare_all(queries, bank, k, by_distance)
+    queries, bank = queries.float(), bank.float()
+    searching = worker_processes().submit(search, queries.numpy(), bank.numpy(), k, by_distance)
+    scores, found = map(torch.from_numpy, searching.result())
+    short = found[:, -1] < 0
+    scores[short], found[short] = _compare_all(queries[short], bank, k, by_distance)
+    return scores, found
+
+
+def _compare_all(queries: Tensor, bank: Tensor, k: int, by_distance: bool) -> tuple[Tensor, Tensor]:
+    # Less half the row's squared length, the largest dot product is the smallest distance.
+    offset = bank.norm(dim=1).square() / -2 if by_distance else bank.new_zeros(())
+    blocks = queries.split(max(64, BLOCK_VALUES // max(1, len(bank))))
+    found = [offset.addmm(block, bank.T).topk(k) for block in blocks]
     return torch.cat([top.values for top in found]), torch.cat([top.indices for top in found])

@@ -4,6 +4,8 @@ A shard holds its keys and then its rows, and its name starts with its checksum.
 runs can share a store without locks, and a run that is killed keeps the shards that it finished.
 """
 
+import mmap
+import sys
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
@@ -21,6 +23,8 @@ from vx.files import atomic, cache_dir
 
 KEY = np.dtype("S32")
 SHARD_BYTES = 128_000_000
+RESIDENT_BYTES = 500_000_000
+OPEN_FILES = 10_000
 
 
 class Store:
@@ -29,7 +33,8 @@ class Store:
         self.row = row
         self._folder = cache_dir() / kind / f"v{VERSION}-{name}"
         self._places: dict[str, tuple[NDArray[Any], int]] = {}
-        self._shards: list[Path] = []
+        self._shards: dict[Path, mmap.mmap] = {}
+        self._touched = 0
         missing = set(wanted)
         for shard in sorted(self._folder.glob("*.rows")):
             with suppress(OSError, ValueError):  # Evicted just now, or cut short: its rows are made again.
@@ -48,7 +53,17 @@ class Store:
         for position, key in enumerate(keys):
             rows, index = self._places[key]
             values[position] = rows[field][index]
+            self._touched += self.row.itemsize
+            if self._touched > RESIDENT_BYTES:
+                self._release()
         return values
+
+    def _release(self) -> None:
+        """Pages that were read count as this process's memory. The system's file cache still keeps them."""
+        self._touched = 0
+        if sys.platform != "win32" and len(self._places) * self.row.itemsize > RESIDENT_BYTES:
+            for mapped in self._shards.values():
+                mapped.madvise(mmap.MADV_DONTNEED)
 
     def add(self, items: Iterable[tuple[str, tuple[Any, ...]]], per_shard: int = 8192) -> None:
         stream, limit = iter(items), max(1, min(per_shard, SHARD_BYTES // self.row.itemsize))
@@ -70,9 +85,12 @@ class Store:
         return [key.decode("latin-1") for key in np.fromfile(shard, KEY, count).tolist()]
 
     def _map(self, shard: Path, keys: list[str]) -> None:
-        rows = np.asarray(np.memmap(shard, self.row, "r", len(keys) * KEY.itemsize, len(keys)))
+        _allow_open_files()
+        with shard.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        rows = np.frombuffer(mapped, self.row, len(keys), len(keys) * KEY.itemsize)
         self._places.update((key, (rows, index)) for index, key in enumerate(keys))
-        self._shards.append(shard)
+        self._shards[shard] = mapped
 
     @staticmethod
     def _is_whole(shard: Path) -> bool:
@@ -84,3 +102,13 @@ class Store:
             shard.unlink()
             return False
         return True
+
+
+def _allow_open_files() -> None:
+    """Each mapped shard holds a file open, and macOS allows 256 unless it is asked for more."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 < hard < OPEN_FILES else OPEN_FILES, hard))

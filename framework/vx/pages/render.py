@@ -12,7 +12,9 @@ from rich.cells import cell_len
 
 from vx.console import duration
 from vx.data.dataset import Sample
-from vx.data.decode import Unreadable, decode, in_parallel
+from vx.data.decode import decode
+from vx.data.workers import in_parallel
+from vx.errors import Unreadable
 from vx.files import write_text
 from vx.pages import charts
 

@@ -21,6 +21,7 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 Ordered = AfterValidator(_ordered)
 Degrees = Annotated[float, Field(ge=0, le=180)]
+Side = Annotated[int, Field(ge=4, le=MAX_IMAGE_SIZE)]
 Hue = Annotated[float, Field(ge=0, le=0.5)]
 
 
@@ -52,11 +53,15 @@ class Augment(Settings):
 
 
 class Optimizer(Settings):
-    name: Literal["adamw", "adam", "sgd"] = Field(default="adamw", description="`adamw`, `adam` or `sgd`.")
-    lr: Positive = Field(default=1e-3, description="Peak learning rate; 0.03 for `sgd`.")
-    weight_decay: NonNegative = Field(default=0.01, description="0 for `adam`, 0.0005 for `sgd`.")
+    name: Literal["adamw", "adam", "sgd", "muon"] = Field(
+        default="adamw", description="`adamw`, `adam`, `sgd`, or `muon`, which trains from scratch fastest."
+    )
+    lr: Positive = Field(default=1e-3, description="Peak learning rate; 0.03 for `sgd`, 0.006 for `muon`.")
+    weight_decay: NonNegative = Field(
+        default=0.01, description="0 for `adam`, 0.0005 for `sgd`, 0.1 for `muon`."
+    )
     momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
-        default=0.9, description="SGD's momentum; Adam's beta 1."
+        default=0.9, description="SGD's and Muon's momentum; Adam's beta 1."
     )
     backbone_factor: Positive | Literal["auto"] = Field(
         default="auto",
@@ -68,17 +73,23 @@ class Optimizer(Settings):
     def _defaults_by_name(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             return table
-        defaults = {"sgd": {"lr": 0.03, "weight_decay": 5e-4}, "adam": {"weight_decay": 0.0}}
+        defaults = {
+            "sgd": {"lr": 0.03, "weight_decay": 5e-4},
+            "adam": {"weight_decay": 0.0},
+            "muon": {"lr": 6e-3, "weight_decay": 0.1},
+        }
         return defaults.get(str(table.get("name")), {}) | table
 
 
 class Train(Settings):
     """The settings of one stage. `[train]` gives defaults for all stages."""
 
-    image_size: Annotated[int, Field(ge=4, le=MAX_IMAGE_SIZE)] = Field(
-        default=224, description="Side of the square that the network sees, in pixels."
+    image_size: Side = Field(default=224, description="Side of the square that the network sees, in pixels.")
+    view_size: Side | None = Field(
+        default=None, description="Side of the training views, if it isn't `image_size`. Smaller is faster."
     )
-    batch_size: Count = Field(default=32, description="Images a step, over all devices.")
+    batch_size: Count = Field(default=32, description="Images a batch, over all devices.")
+    accumulate: Count = Field(default=1, description="Batches whose gradients are averaged for each step.")
     epochs: Count = Field(default=10, description="Passes over the strategy's images.")
     min_steps: Count = Field(
         default=1, description="An epoch repeats its images until it has this many steps."
@@ -105,6 +116,7 @@ class Train(Settings):
         default="auto",
         description="Of training. `auto` is `bfloat16` where the hardware has it, else `float32`.",
     )
+    compile: bool = Field(default=False, description="Run the training step through `torch.compile`.")
     optimizer: Optimizer = Optimizer()
     augment: Augment = Augment()
 

@@ -35,7 +35,7 @@ def finish(
     journal: Journal,
     embedding: dict[str, Any] | None,
 ) -> None:
-    strategy, (card, weights) = setup.strategy, best
+    strategy, (card, weights), notes = setup.strategy, best, list(data.splits.notes)
     model = place(strategy.result(), strategy.task.hardware.device)
     model.load_state_dict(weights)
     parts = {name: data.images(name, card.image_size) for name in ("validation", "test")}
@@ -45,7 +45,12 @@ def finish(
     }
     if not logits and isinstance(strategy, HeadStrategy) and _only_heads_saw_labels(stages, recipe):
         labeled = strategy.task.labeled
-        if rows := _fit_to_estimate(labeled, data):
+        rows, lone = _rows_to_estimate(labeled)
+        if lone:
+            names = some(data.classes[number] for number in lone)
+            notes.append(f"The estimate leaves out the classes with only one label: {names}.")
+            note(notes[-1], "yellow")
+        if rows:
             parts["cross_validation"] = labeled[rows]
             samples["cross_validation"] = [data.splits.parts["train"][row] for row in rows]
             logits["cross_validation"] = cross_validate(strategy)[rows]
@@ -81,7 +86,7 @@ def finish(
         "classes": data.classes,
         "images": {name: len(part) for name, part in data.splits.parts.items()}
         | {"left_out": len(data.splits.left_out)},
-        "notes": data.splits.notes,
+        "notes": notes,
         "stages": stages,
         "scored_by": "head" if card.has_head else "knn",
         "validation": None,
@@ -96,11 +101,8 @@ def _only_heads_saw_labels(stages: list[dict[str, Any]], recipe: Recipe) -> bool
     return not from_file and all(stage["metric"] == "knn_accuracy" for stage in stages[:-1])
 
 
-def _fit_to_estimate(labeled: Images, data: Data) -> list[int]:
-    """Each picture once, and none that is its class's only one: without it, the class can't be named."""
+def _rows_to_estimate(labeled: Images) -> tuple[list[int], list[int]]:
+    """Each picture once, and the classes left out: without its only image, a class can't be named."""
     distinct = torch.tensor(sorted({key: row for row, key in enumerate(labeled.keys)}.values()))
     counts = labeled.labels[distinct].bincount()
-    if lone := [data.classes[number] for number in (counts == 1).nonzero()[:, 0].tolist()]:
-        data.splits.notes.append(f"The estimate leaves out the classes with only one label: {some(lone)}.")
-        note(data.splits.notes[-1], "yellow")
-    return distinct[counts[labeled.labels[distinct]] > 1].tolist()
+    return distinct[counts[labeled.labels[distinct]] > 1].tolist(), (counts == 1).nonzero()[:, 0].tolist()

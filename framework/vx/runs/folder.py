@@ -69,6 +69,10 @@ class Run:
         rows: list[list[Any]] = read_json(self.folder / "images.json")["images"]
         return rows
 
+    def hashes_in(self, *splits: str) -> set[str]:
+        """The content hashes of the images in these splits."""
+        return {key for _, key, _, split in self.images() if split in splits}
+
     def score_titles(self) -> dict[str, str]:
         """The keys of `result` that hold scores, each with its title; the most trustworthy last."""
         result = self.result

@@ -62,10 +62,8 @@ class Data:
         if earlier is None:
             return
         held_out = {self.keys[sample] for split in HELD_OUT for sample in self.splits.parts[split]}
-        seen = {
-            key: split for _, key, _, split in earlier.images() if key in held_out and split not in HELD_OUT
-        }
-        if "train" in seen.values() and read_model(model)[0].has_head:
+        seen = held_out & earlier.hashes_in("train", "unlabeled")
+        if seen & earlier.hashes_in("train") and read_model(model)[0].has_head:
             raise UserError(
                 f"{model} was trained on {len(seen)} of the images that this run holds out, so its scores "
                 "would be too high. Use that run's seed and [split], or make its training a stage here."
@@ -101,6 +99,8 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
     model = build_model(recipe.model, len(data.classes), size)
     hardware = choose_hardware(recipe.general.device, stage.train.precision)
     inputs = try_once(model, recipe.model.name, size)
+    if stage.train.view_size:
+        inputs = try_once(model, recipe.model.name, stage.train.view_size, "a view_size")
     if hardware.device.type == "cpu" and any(starmap(breaks_bfloat16, inputs)):
         hardware = hardware.exact
     task = Task(

@@ -14,7 +14,7 @@ from vx.runs.inputs import check_same_images, check_same_recipe, record_inputs, 
 from vx.runs.journal import Journal, require_tensorboard
 from vx.runs.pictures import picture_encoder
 from vx.runs.prepare import Data, Saved, rehearse, set_up, start_of
-from vx.runs.stages import StageFolder, train_stage
+from vx.runs.stages import StageFolder, explaining_out_of_memory, train_stage
 from vx.training import processes
 from vx.training.hardware import keep_freed_memory
 
@@ -41,6 +41,8 @@ def execute(recipe: Recipe, run: Run, resume: bool) -> None:
         )
         for remark in data.splits.notes:
             note(remark, "yellow")
+        if resume and not processes.on_first(lambda: run.started):
+            note(f"There is nothing to resume in {run.folder}, so this run starts from the beginning.")
         if len(recipe.stages) > 1:
             rehearse(recipe, data)
         _train(recipe, run, data, began)
@@ -70,7 +72,8 @@ def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
             note(f"Stage {number} of {len(recipe.stages)}: {stage.name} ({how})", "bold")
             if done:
                 journal.restore(done[0]["lines"])
-            record, best[stage.name] = done or train_stage(setup, data, folder, journal)
+            with explaining_out_of_memory(stage):
+                record, best[stage.name] = done or train_stage(setup, data, folder, journal)
             summaries.append(record["summary"])
         embedding = picture_encoder(recipe, data, best, hardware)
         finish(run, recipe, data, setup, best[stage.name], summaries, journal, embedding)

@@ -16,9 +16,10 @@ from torch import Tensor
 
 from vx.console import note
 from vx.data.dataset import Pixels
-from vx.data.decode import Source, Unreadable, decode, in_parallel
+from vx.data.decode import Source, decode
 from vx.data.scan import Scanner
-from vx.errors import UserError
+from vx.data.workers import in_parallel
+from vx.errors import Unreadable, UserError
 from vx.runs.model_file import model_path, read_model, rebuild
 from vx.training.hardware import choose_hardware, keep_freed_memory
 from vx.training.inference import batch_size, run_backbone, run_head

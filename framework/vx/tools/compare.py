@@ -95,7 +95,7 @@ def compare(
 
 def _parse_grid(vary: Mapping[str, Sequence[Any]] | Iterable[str]) -> dict[str, Sequence[Any]]:
     grid = dict(vary) if isinstance(vary, Mapping) else {}
-    for setting in () if isinstance(vary, Mapping) else vary:
+    for setting in () if isinstance(vary, Mapping) else [vary] if isinstance(vary, str) else vary:
         key, _, text = setting.partition("=")
         values = parse_value(f"[{text}]")  # As TOML first, since a value may hold commas of its own.
         grid[key.strip()] = (

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from vx.console import note
 from vx.data.dataset import Sample
-from vx.data.decode import Unreadable, describe_unreadable
+from vx.data.decode import describe_unreadable
 from vx.data.hashes import hash_images
 from vx.data.labels import protect_labels
-from vx.errors import UserError
+from vx.errors import Unreadable, UserError
 from vx.files import atomic
 from vx.sheets import write_csv
 from vx.tools.classifier import Inputs, decoded_batches, expand, load

@@ -12,11 +12,11 @@ from vx.components.options import Checker
 from vx.components.registry import datasets
 from vx.console import note, progress
 from vx.data.dataset import Sample
-from vx.data.decode import Unreadable, check_readable, describe_unreadable
+from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
 from vx.data.hashes import hash_images
 from vx.data.labels import clean
-from vx.errors import UserError, did_you_mean, some
+from vx.errors import Unreadable, UserError, did_you_mean, some
 from vx.recipe.load import read_tables
 from vx.runs.folder import Run, open_run
 from vx.runs.metrics import score
@@ -141,7 +141,7 @@ def _numbers(classifier: Classifier, samples: Sequence[Sample]) -> Tensor:
 def _count_trained_on(run: Run, samples: Sequence[Sample]) -> int:
     if not run.finished:
         return 0
-    trained = {key for _, key, _, split in run.images() if split == "train"}
+    trained = run.hashes_in("train")
     count = sum(key in trained for key in hash_images(samples))
     if count:
         note(

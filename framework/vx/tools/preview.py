@@ -7,11 +7,11 @@ import torch
 from PIL import Image
 
 from vx.data.batches import Sampler, Stream
+from vx.data.transfer import to_float
 from vx.errors import UserError, did_you_mean
 from vx.files import atomic
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides
-from vx.recipe.schema import Augment
 from vx.runs.prepare import Data, set_up
 
 ROWS, COLUMNS, TILE, GAP = 6, 8, 128, 4
@@ -31,12 +31,14 @@ def preview(
     with torch.random.fork_rng(devices=[]):
         streams = set_up(checked, Data(checked), chosen, None, download=False).strategy.streams()
     views = [view for stream in streams for view in stream.views]
-    columns = [Augment(), *(views[i * len(views) // (COLUMNS - 1)] for i in range(COLUMNS - 1))]
-    sampler = Sampler(ROWS, torch.device("cpu"))
-    batch = next(sampler.batches(Stream(streams[0].images, columns), [checked.general.seed]))
+    images, cpu = streams[0].images, torch.device("cpu")
+    columns = [views[i * len(views) // (COLUMNS - 1)] for i in range(COLUMNS - 1)]
+    sampler = Sampler(ROWS, cpu, chosen.train.view_size)
+    batch = next(sampler.batches(Stream(images, columns), [checked.general.seed]))
+    scored = to_float(images.read("clean", batch.positions.tolist()), cpu)
     step = TILE + GAP
     sheet = Image.new("RGB", (COLUMNS * step + GAP, len(batch.labels) * step + GAP), "white")
-    for column, view in enumerate(batch.views):
+    for column, view in enumerate([scored, *batch.views]):
         for row, pixels in enumerate((view * 255).round().byte().permute(0, 2, 3, 1)):
             # Small views are enlarged without smoothing, to show what the network really gets.
             resample = Image.Resampling.NEAREST if len(pixels) < TILE else Image.Resampling.BICUBIC

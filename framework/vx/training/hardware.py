@@ -33,8 +33,8 @@ class Hardware:
     def name(self) -> str:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
-        threads = f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
-        return f"{self.device.type.upper()} ({platform.machine()}, {threads})"
+        processor = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+        return f"{self.device.type.upper()} ({processor}, threads: {torch.get_num_threads()})"
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

@@ -12,8 +12,9 @@ from torch.nn import functional as F
 
 from vx.console import progress
 from vx.data.hashes import digest
-from vx.data.images import Images, to_float
+from vx.data.images import Images
 from vx.data.store import Store
+from vx.data.transfer import to_float
 from vx.training import processes
 from vx.training.hardware import Hardware
 from vx.training.model import Model
@@ -54,13 +55,15 @@ def embed(model: Model, images: Images, hardware: Hardware) -> Tensor:
         with processes.first_goes_first():
             cache = EmbeddingCache(model, images.size, hardware, images.keys)
             missing = list({key: i for i, key in enumerate(images.keys) if key not in cache}.values())
-            chunks = (missing[start : start + step] for start in range(0, len(missing), step))
-            cache.fill((([images.keys[i] for i in c], images.read("clean", c)) for c in chunks), len(missing))
+            chunks = [missing[start : start + step] for start in range(0, len(missing), step)]
+            keys = ([images.keys[i] for i in chunk] for chunk in chunks)
+            cache.fill(zip(keys, images.read_each("clean", chunks), strict=True), len(missing))
         return cache.read(images.keys)
     features = torch.zeros(len(images), model.width, device=hardware.device)
+    starts = range(processes.rank() * step, len(images), processes.count() * step)
+    batches = images.read_each("clean", (range(len(images))[start : start + step] for start in starts))
     with evaluating(model), hardware.autocast():  # One autocast for all, so that weights are cast once.
-        for start in range(processes.rank() * step, len(images), processes.count() * step):
-            pixels = images.read("clean", range(start, min(start + step, len(images))))
+        for start, pixels in zip(starts, batches, strict=True):
             features[start : start + step] = run_backbone(model, pixels, hardware)
     return processes.add_up(features).cpu()
 

@@ -58,13 +58,16 @@ class Trainer:
 
             convert_sync_batchnorm(strategy)
         self.strategy = place(strategy, device)
-        self.sampler = Sampler(settings.batch_size, device, processes.rank(), processes.count())
+        self.sampler = Sampler(
+            settings.batch_size, device, settings.view_size, processes.rank(), processes.count()
+        )
         self.standing = Standing()
         self.epochs = 1 if isinstance(strategy, HeadStrategy) else settings.epochs
         self.optimizer = build_optimizer(strategy, settings.optimizer, origin.pretrained)
-        self.network: nn.Module = strategy
-        if processes.count() > 1 and not isinstance(strategy, HeadStrategy):
-            self.network = processes.in_step(strategy)
+        self.network = strategy if isinstance(strategy, HeadStrategy) else processes.in_step(strategy)
+        self.compute_loss: Callable[..., Tensor] = (
+            torch.compile(self.network) if settings.compile else self.network
+        )
 
     @property
     def finished(self) -> bool:
@@ -104,13 +107,16 @@ class Trainer:
         streams = strategy.streams()
         if not streams or not all(len(stream.images) for stream in streams):
             raise UserError(f"{type(strategy).__name__} asks for a stream with no images, or for no stream.")
-        steps = max(self.sampler.steps(streams[0]), self.settings.min_steps)
+        accumulate = self.settings.accumulate
+        steps = max(math.ceil(self.sampler.batches_a_pass(streams[0]) / accumulate), self.settings.min_steps)
         feeds = [self.sampler.batches(stream, [*self.seed, number, i]) for i, stream in enumerate(streams)]
         seen, total = 0, torch.zeros((), device=self.hardware.device)
         for step in range(steps):
-            batches = [next(feed) for feed in feeds]
-            total += self.train_step(batches, (number - 1 + (step + 0.5) / steps) / self.epochs)
-            seen += len(batches[0].labels) * processes.count()
+            for part in range(1, accumulate + 1):
+                batches = [next(feed) for feed in feeds]
+                total += self.add_gradients(batches, last=part == accumulate)
+                seen += len(batches[0].labels) * processes.count()
+            self.take_step((number - 1 + (step + 0.5) / steps) / self.epochs)
             if step % CHECK_EVERY == 0:
                 self.check_finite([total], number)
             advance(1 / steps)
@@ -126,19 +132,22 @@ class Trainer:
             **self.collect_logs(),
         }
 
-    def train_step(self, batches: list[Batch], progress: float) -> Tensor:
+    def add_gradients(self, batches: list[Batch], last: bool) -> Tensor:
+        with processes.sharing_gradients(self.network, last):
+            # Older torch caches a cast made under no_grad, and that weight then gets no gradient.
+            with self.hardware.autocast(cache=False):
+                loss = self.compute_loss(*batches) / self.settings.accumulate
+            loss.backward()
+        return loss.detach()
+
+    def take_step(self, progress: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate_factor(progress, self.settings)
-        # Older torch caches a cast made under no_grad, and that weight then gets no gradient.
-        with self.hardware.autocast(cache=False):
-            loss: Tensor = self.network(*batches)
-        loss.backward()
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.strategy.parameters(), self.settings.clip)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.strategy.after_step(progress)
-        return loss.detach()
 
     def validate(self, may_keep: bool = True) -> Line:
         """Score the model and remember it if it is the best. With nothing to score on, the latest is."""

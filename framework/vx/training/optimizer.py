@@ -1,10 +1,13 @@
 """Optimisers, and the learning rate as a function of progress."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 
 from vx.recipe.schema import Optimizer, Train
+from vx.training.muon import Muon
 from vx.training.strategy import Strategy
 
 PRETRAINED_FACTOR = 0.1
@@ -24,8 +27,13 @@ def build_optimizer(strategy: Strategy, settings: Optimizer, pretrained: bool) -
         return torch.optim.SGD(
             groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
         )
-    kind = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
-    return kind(
+    muon = partial(Muon, dtype=torch.bfloat16 if strategy.task.hardware.bfloat16 else torch.float32)
+    kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
+        "adamw": torch.optim.AdamW,
+        "adam": torch.optim.Adam,
+        "muon": muon,
+    }
+    return kinds[settings.name](
         groups, settings.lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=True
     )
 

@@ -4,7 +4,7 @@ import gc
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from importlib import import_module
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 from torch.nn.parallel import DistributedDataParallel
+
+from vx.errors import UserError
 
 T = TypeVar("T")
 
@@ -31,9 +33,12 @@ def joined(device: torch.device) -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
         yield
         return
+    if device.type == "mps":
+        raise UserError("Apple's GPU can't be shared between processes. Leave out --devices.")
     import_module("torch._dynamo")  # Imported later, by the optimiser, it would hold the group for ever.
     # The others wait while the first one fills the cache, which can take long.
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
+    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"  # Windows has no NCCL.
+    dist.init_process_group(backend, timeout=timedelta(hours=12))
     yield
     # gloo aborts the process if one of its threads frees a tensor while Python exits. So whatever holds the
     # group is collected first, and destroying it then stops those threads.
@@ -70,10 +75,17 @@ def add_up(values: Tensor) -> Tensor:
 
 def in_step(module: nn.Module) -> nn.Module:
     """Average gradients over the processes. Buffers are shared once an epoch, not at each step."""
+    if count() == 1:
+        return module
     known = inspect.signature(DistributedDataParallel).parameters
     option = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"  # Renamed.
     options: dict[str, Any] = {option: False}
     return DistributedDataParallel(module, find_unused_parameters=True, **options)
+
+
+def sharing_gradients(module: nn.Module, now: bool) -> AbstractContextManager[object]:
+    """While gradients accumulate, only the last backward pass needs to average them."""
+    return module.no_sync() if isinstance(module, DistributedDataParallel) and not now else nullcontext()
 
 
 def share_buffers(module: nn.Module) -> None:

@@ -8,7 +8,9 @@ from vx.training.inference import evaluating
 from vx.training.model import Model
 
 
-def try_once(model: Model, name: str, size: int) -> list[tuple[nn.Conv2d, int]]:
+def try_once(
+    model: Model, name: str, size: int, setting: str = "an image_size"
+) -> list[tuple[nn.Conv2d, int]]:
     """Check that the model takes this size. Returns each convolution with the shorter side of its input."""
     inputs: list[tuple[nn.Conv2d, int]] = []
     hooks = [
@@ -20,7 +22,7 @@ def try_once(model: Model, name: str, size: int) -> list[tuple[nn.Conv2d, int]]:
         with evaluating(model):
             shape = list(model.features(torch.zeros(1, 3, size, size)).shape)
     except (AssertionError, RuntimeError, ValueError) as error:
-        raise UserError(f"The model '{name}' fails on an image_size of {size}: {error}") from error
+        raise UserError(f"The model '{name}' fails on {setting} of {size}: {error}") from error
     finally:
         for hook in hooks:
             hook.remove()

@@ -99,7 +99,7 @@ def stream_of_copies():
 def test_views_differ_by_image_view_epoch_and_rank():
     views = torch.cat(
         [
-            next(Sampler(8, CPU, rank, 2).batches(stream_of_copies(), [0, epoch])).images
+            next(Sampler(8, CPU, None, rank, 2).batches(stream_of_copies(), [0, epoch])).images
             for epoch in (1, 2)
             for rank in (0, 1)
         ]
@@ -109,5 +109,7 @@ def test_views_differ_by_image_view_epoch_and_rank():
 
 def test_the_number_of_processes_changes_no_view():
     whole = next(Sampler(8, CPU).batches(stream_of_copies(), [0])).views[0]
-    halves = [next(Sampler(8, CPU, rank, 2).batches(stream_of_copies(), [0])).views[0] for rank in (0, 1)]
+    halves = [
+        next(Sampler(8, CPU, None, rank, 2).batches(stream_of_copies(), [0])).views[0] for rank in (0, 1)
+    ]
     torch.testing.assert_close(torch.cat(halves), whole)

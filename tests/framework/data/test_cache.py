@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 import vx
-from helpers import cli, same_weights, tiny_recipe, weights_of, write_photos
-from vx.data import hashes, images
+from helpers import cli, picture, same_weights, tiny_recipe, weights_of, write_photos
+from vx.data import hashes, images, store
 from vx.data.images import PixelCache
 from vx.training import inference
 
@@ -26,7 +26,7 @@ def trust_new_files(monkeypatch):
 
 def test_an_unchanged_dataset_is_neither_hashed_nor_decoded_again(photos, monkeypatch):
     first = pixels(photos)
-    monkeypatch.setattr(hashes, "_hash_file", None)
+    monkeypatch.setattr(hashes, "hash_file", None)
     monkeypatch.setattr(images, "decode", None)
     assert torch.equal(first, pixels(photos))
 
@@ -95,3 +95,32 @@ def test_nothing_is_written_in_a_dataset(photos):
     vx.run(tiny_recipe(photos))
     vx.audit(photos)
     assert before == {path: path.stat().st_mtime_ns for path in [photos, *photos.rglob("*")]}
+
+
+def test_a_dataset_over_the_budget_streams_with_the_same_results(monkeypatch):
+    folder = write_photos("data", 10)
+    picture(0, 99, (900, 700)).save(folder / "blue/large.jpg")
+    (folder / "red/broken.png").write_text("no image")
+    recipe = tiny_recipe(folder, "simclr", "supervised", "linear_probe", device="cpu")
+    cached = vx.run(recipe)
+    cli("cache", "clear")
+    monkeypatch.setenv("VX_CACHE_GB", "0.0001")
+    streamed = vx.run(recipe)
+    assert same_weights(weights_of(streamed), weights_of(cached))
+    assert streamed.result["test"] == cached.result["test"] and streamed.result["images"]["left_out"] == 1
+    assert json.loads(cli("cache", "--json").out)["bytes"]["pixels"] < 100_000
+
+
+def test_a_file_that_changes_while_streaming_is_named(monkeypatch):
+    monkeypatch.setenv("VX_CACHE_GB", "0")
+    samples = vx.read_folder(write_photos("data", 2).absolute()).train
+    streamed = PixelCache(samples, 16).images(samples)
+    picture(0, 9).save("data/blue/1.png")
+    with pytest.raises(vx.UserError, match=r"1\.png again: it has changed"):
+        streamed.read()
+
+
+def test_rows_read_the_same_after_their_pages_are_released(photos, monkeypatch):
+    first = pixels(photos)
+    monkeypatch.setattr(store, "RESIDENT_BYTES", 10_000)
+    assert torch.equal(pixels(photos), first)

@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 
 from helpers import picture
 from vx.data import decode as decoding
-from vx.data.decode import Unreadable, decode
+from vx.data.decode import decode
+from vx.errors import Unreadable
 
 
 def read(path, size=8):
@@ -87,7 +88,7 @@ def test_bad_files_say_why(monkeypatch):
 
 def test_other_sizes_dont_change_the_scored_square():
     picture(0, 0, (900, 700)).save("a.jpg")
-    assert (decode(Path("a.jpg"), 32)[0][0] == decode(Path("a.jpg"), 32, 16, 64)[0][0]).all()
+    assert (decode(Path("a.jpg"), 32)[0][0] == decode(Path("a.jpg"), 32, (32, 16, 64))[0][0]).all()
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK"])

@@ -13,7 +13,7 @@ from vx.recipe.schema import Train
 from vx.training.optimizer import rate_factor
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw", "muon"])
 def test_training_learns(photos, optimizer):
     run = vx.run(tiny_recipe(photos), {"train.optimizer.name": optimizer, "train.epochs": 8, "train.clip": 5})
     assert run.metrics()[-1]["loss"] < run.metrics()[0]["loss"] / 2 and run.accuracy() > 0.9
@@ -199,3 +199,35 @@ def test_a_resnet_on_tiny_images_avoids_the_faulty_bfloat16_kernel(photos):
     runs = [vx.run(tiny_recipe(photos, model="resnet"), settings) for _ in range(2)]
     assert runs[0].result["stages"][0]["precision"] == "float32"
     assert same_weights(*map(weights_of, runs))
+
+
+def test_accumulated_batches_make_the_step_of_one_large_batch(photos):
+    @vx.models.register("no_batchnorm")
+    def no_batchnorm(classes):
+        return vx.Model(nn.Sequential(nn.Flatten(), nn.Linear(3 * 16 * 16, 8), nn.Tanh()), 8, classes)
+
+    recipe = tiny_recipe(photos, model="no_batchnorm", device="cpu")
+    recipe["train"] |= {"precision": "float32", "optimizer": {"name": "sgd", "lr": 0.01}}
+    whole = vx.run(recipe, {"train.batch_size": 10})
+    parts = vx.run(recipe, {"train.batch_size": 5, "train.accumulate": 2})
+    torch.testing.assert_close(weights_of(parts), weights_of(whole))
+    for key in ("loss", "steps", "images"):
+        assert [x[key] for x in parts.metrics()] == pytest.approx([x[key] for x in whole.metrics()], rel=1e-4)
+
+
+def test_training_views_can_be_smaller_than_the_scored_images(photos):
+    sides = set()
+
+    @vx.models.register("watched")
+    def watched(classes):
+        model = vx.models.load("small_net")(classes, 16, width=4)
+        model.backbone.register_forward_pre_hook(
+            lambda net, given: sides.add((net.training, given[0].shape[3]))
+        )
+        return model
+
+    stages = ("simclr", {"strategy": "supervised", "augment": {"crop": [1, 1], "flip": 0}})
+    run = vx.run(tiny_recipe(photos, *stages, model="watched"), {"train.view_size": 8})
+    assert {side for training, side in sides if training} == {8} and vx.load(run).card.image_size == 16
+    with pytest.raises(vx.UserError, match="view_size of 16"):
+        vx.run(tiny_recipe(photos, model="food11_cnn"), {"train.image_size": 32, "train.view_size": 16})

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import vx
-from helpers import shell, tiny_recipe, weights_of, write_recipe
+from helpers import same_weights, shell, tiny_recipe, weights_of, write_recipe
 
 PLUGIN = """
 import os
@@ -24,6 +24,11 @@ class Contrast(vx.strategies.load("simclr")):
     def __init__(self, model, task, *, loss=vx.loss("nt_xent")):
         super().__init__(model, task, loss=loss)
         self.projector = nn.Identity()
+
+@vx.strategies.register("stops")
+class Stops(vx.strategies.load("simclr")):
+    def before_epoch(self, epoch):
+        assert epoch.number < 3 or not os.path.exists("stop")
 
 @vx.strategies.register("fails")
 class Fails(vx.Strategy):
@@ -81,3 +86,15 @@ def test_one_failure_ends_all_with_its_error(photos):
     write_recipe("r.toml", tiny_recipe(photos, "fails", device="cpu"))
     outcome = shell("--plugin", "plugin.py", "run", "r.toml", "--devices", 2)
     assert outcome.code == 1 and "the second process broke" in outcome.err
+
+
+def test_two_processes_that_accumulate_resume_to_the_weights_of_an_unbroken_run(photos):
+    recipe = tiny_recipe(photos, "stops", device="cpu")
+    recipe["train"] |= {"accumulate": 2, "optimizer": "muon"}
+    command = ("--plugin", "plugin.py", "run", write_recipe("r.toml", recipe), "--devices", 2, "--resume")
+    assert shell(*command, "--out", "whole").code == 0
+    Path("stop").touch()
+    assert shell(*command, "--out", "broken").code == 1
+    Path("stop").unlink()
+    assert "Resuming after epoch" in shell(*command, "--out", "broken").err
+    assert same_weights(weights_of("broken"), weights_of("whole"))

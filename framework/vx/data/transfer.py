@@ -1,0 +1,23 @@
+"""Moving data to the training device without waiting for it."""
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+
+def send(values: Tensor | ArrayLike, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """A copy from ordinary memory would wait for a GPU's queued work. One from pinned memory doesn't."""
+    tensor = torch.as_tensor(values, dtype=dtype)
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def to_float(pixels: Tensor, device: torch.device) -> Tensor:
+    """uint8 [N, side, side, 3] as channels-last floats [N, 3, side, side] from 0 to 1."""
+    return send(pixels, device).permute(0, 3, 1, 2).float().div_(255)
+
+
+def room_for_images(device: torch.device) -> int:
+    """The bytes of pixels that may stay on a device. The rest of its memory is for the network."""
+    return torch.cuda.get_device_properties(device).total_memory // 5 if device.type == "cuda" else 0

@@ -1,0 +1,48 @@
+"""Doing work beside the caller: on threads, or in worker processes that never import torch."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from vx.errors import Unreadable
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_WORKERS = 16
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
+    """Map in order on threads, a bounded way ahead. Pillow and hashlib release the GIL."""
+
+    def attempt(item: T) -> R | Unreadable:
+        try:
+            return work(item)
+        except Unreadable as error:
+            return Unreadable(str(error))  # Without the traceback, which holds the pixels.
+
+    return map_ahead(attempt, items, ahead, min(MOST_WORKERS, os.cpu_count() or 1))
+
+
+def map_ahead(work: Callable[[T], R], items: Iterable[T], ahead: int, threads: int) -> Iterator[R]:
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def worker_processes() -> Executor:
+    """A shared pool. Unlike multiprocessing's, its workers don't run the caller's script again."""
+    import loky
+
+    pool: Executor = loky.get_reusable_executor(min(MOST_WORKERS, loky.cpu_count()))
+    return pool
