@@ -1,11 +1,14 @@
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
+import timm
 
 import vx
-from helpers import REPOSITORY, cli, picture
+from helpers import REPOSITORY, cli, picture, read_csv, tiny_recipe, write_photos, write_recipe
+from vx.tools import backbone, init
 
 DOCS = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -23,17 +26,58 @@ def test_reference_tables_match_the_code_and_links_lead_somewhere(page):
         assert (page.parent / link).exists(), link
 
 
-def test_the_recipe_and_its_settings():
+def test_the_recipe():
     Path("r.toml").write_text(blocks("recipes.md", "toml")[0])
     assert vx.run("r.toml", ["train.epochs=2"]).accuracy() > 0.1
-    for setting in re.findall(r'--set (?:"(.*?)"|(\S+))', blocks("recipes.md", "sh")[0]):
-        assert cli("check", "quickstart", "--set", "".join(setting)).code == 0
 
 
-def test_the_python_and_onnx_examples(photos, trained, capsys):
+def run_commands(page, after_each=lambda: None):
+    """Run each `vx` line of a page's shell blocks, with short training. Returns how many there were."""
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("vx ")]
+    for line in lines:
+        words = shlex.split(line, comments=True)[1:]
+        trains = {"run", "compare"} & set(words)
+        outcome = cli(*words, *(["--set", "train.epochs=1"] if trains else []))
+        assert outcome.code == 0, f"{line}\n{outcome.err}"
+        after_each()
+    return len(lines)
+
+
+@pytest.mark.parametrize("page", ["../README.md", "photos.md"])
+def test_the_commands_for_a_folder_of_photos(page, monkeypatch):
+    """A tiny network stands in for the pretrained one, and the test plays the person who labels."""
+    architecture = "test_resnet.r160_in1k"
+    monkeypatch.setitem(backbone.MODEL, "architecture", architecture)
+    monkeypatch.setattr(backbone, "IMAGE_SIZE", 32)
+    monkeypatch.setattr(init, "IMAGE_SIZE", 32)
+    weights = timm.create_model(architecture, num_classes=0).state_dict()
+    monkeypatch.setattr(vx, "hub_weights", lambda _: weights)
+    write_photos("photos", 25, flat=True)
+    write_photos("new-photos", 2, start=100, flat=True)
+
+    def label():
+        if Path("labels.csv").exists():
+            rows = [f"{row['file']},{row['file'].split('_')[0]}\n" for row in read_csv("labels.csv")]
+            Path("labels.csv").write_text("file,label\n" + "".join(rows))
+
+    assert run_commands(page, label) >= 4 and vx.check("recipe.toml")
+
+
+@pytest.mark.parametrize("page", ["recipes.md", "commands.md"])
+def test_the_commands_for_recipes(page, photos):
+    for name in ("a", "b", "recipe"):
+        write_recipe(f"{name}.toml", tiny_recipe(photos, split={"labels_per_class": 4}))
+    assert run_commands(page) >= 3
+
+
+def test_the_python_example(photos, capsys):
     Path("photos").symlink_to(photos)
     exec(blocks("commands.md", "python")[0], {})
     assert "(60, 256)" in capsys.readouterr().out
+
+
+def test_the_onnx_example(trained, capsys):
+    pytest.importorskip("onnxruntime")
     picture(2, 300).save("photo.jpg")
     vx.export(trained)
     exec(blocks("formats.md", "python")[0], {})

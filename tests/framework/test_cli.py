@@ -86,3 +86,16 @@ def test_class_names_stay_text_in_the_terminal_and_in_spreadsheets():
     for sheet in ("p.csv", "run/splits.csv", "run/predictions.csv"):
         text = Path(sheet).read_text(encoding="utf-8")
         assert ",'=1+1" in text and ",=" not in text and "\n=" not in text
+
+
+def test_options_in_the_wrong_place_get_a_hint():
+    assert "--set train.batch_size=VALUE" in cli("run", "quickstart", "--batch-size", 4).err
+    assert "--set train.optimizer.lr=VALUE" in cli("compare", "quickstart", "--lr=0.1").err
+    assert "goes before the command" in cli("run", "quickstart", "--plugin", "mine.py").err
+    outcome = cli("report", "run", "--epochs", 4)
+    assert outcome.code == 2 and "No such option" in outcome.err
+
+
+def test_a_cross_validated_estimate_is_listed_as_one(photos):
+    vx.run(tiny_recipe(photos, "linear_probe", split={"validation": 0, "test": 0}))
+    assert "% (cross-validated)" in cli("list", "runs").out

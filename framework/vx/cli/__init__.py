@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import click
 
@@ -14,8 +15,31 @@ from vx.cli import looking, preparing, training, using
 from vx.console import plain
 from vx.errors import UserError
 
+TAKE_A_RECIPE = ("run", "check", "preview", "compare")
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except click.NoSuchOption as error:
+            from vx.recipe.load import HOMES
+
+            key = error.option_name.lstrip("-").replace("-", "_")
+            if key == "plugin":
+                raise UserError(
+                    "--plugin goes before the command, as in: vx --plugin FILE run RECIPE"
+                ) from None
+            if context.invoked_subcommand in TAKE_A_RECIPE and (
+                home := (HOMES | {"seed": "seed", "device": "device"}).get(key)
+            ):
+                raise UserError(
+                    f"{error.option_name} is a recipe's setting. Write: --set {home}=VALUE"
+                ) from None
+            raise
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(vx.__version__, prog_name="vx")
 @click.option(
     "--plugin",

@@ -18,13 +18,15 @@ def launch(arguments: list[str], devices: int) -> int:
         port = probe.getsockname()[1]
     shared = {
         "TORCH_CPP_LOG_LEVEL": "ERROR",
+        "USE_LIBUV": "0",  # torch's builds for Windows lack it.
         "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // devices)),
     } | dict(os.environ)
     shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(devices)}
     with ExitStack() as stack:
         # When one process fails, the rest complain of a lost connection. Only the cause is shown.
         logs = [
-            stack.enter_context(tempfile.TemporaryFile("w+")) if rank else None for rank in range(devices)
+            stack.enter_context(tempfile.TemporaryFile("w+", errors="replace")) if rank else None
+            for rank in range(devices)
         ]
         workers = []
         for rank, log in enumerate(logs):

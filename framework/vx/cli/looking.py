@@ -12,7 +12,7 @@ from vx.console import duration, note, plain, print_table
 from vx.errors import UserError
 from vx.files import cache_dir
 from vx.recipe.bundled import bundled_recipes, describe
-from vx.runs.folder import RUNS, Run, find_runs
+from vx.runs.folder import RUNS, SCORED, Run, find_runs
 
 
 @click.group("list")
@@ -65,38 +65,27 @@ def runs(folder: Path, as_json: bool) -> None:
     if as_json:
         print_json(rows)
     elif rows:
-        cells = (
-            (
-                r["folder"],
-                r["status"],
-                percent(r["validation"]),
-                percent(r["test"]),
-                r["seconds"] and duration(r["seconds"]),
-            )
-            for r in rows
-        )
-        print_table(
-            ("Run", "Status", "Validation", "Test", "Time"), ([c or "" for c in row] for row in cells)
-        )
+        print_table(("Run", "Status", "Validation", "Test", "Time"), map(_run_cells, rows))
     else:
         note(f"There are no runs in {folder}. Start one with: vx run quickstart")
 
 
 def _describe_run(run: Run) -> dict[str, Any]:
-    row = {
-        "folder": str(run.folder),
-        "status": "unfinished",
-        "validation": None,
-        "test": None,
-        "seconds": None,
-    }
+    row = {"folder": str(run.folder), "status": "unfinished", **dict.fromkeys((*SCORED, "seconds"))}
     if not run.finished:
         return row
     try:
-        scores = {split: run.accuracy(split) for split in ("validation", "test")}
+        scores = {split: run.accuracy(split) for split in SCORED}
     except UserError:
         return row | {"status": "unreadable"}
     return {**row, **scores, "status": "finished", "seconds": run.result["seconds"]}
+
+
+def _run_cells(row: dict[str, Any]) -> list[str]:
+    estimate = percent(row["cross_validation"])
+    validation = f"{estimate} (cross-validated)" if estimate else percent(row["validation"])
+    time = "" if row["seconds"] is None else duration(row["seconds"])
+    return [row["folder"], row["status"], validation, percent(row["test"]), time]
 
 
 @click.command()

@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import timm
 import torch
@@ -15,6 +14,7 @@ from helpers import cli, tiny_recipe, weights_of
 
 
 def test_onnx_answers_as_predict_does_from_its_metadata_alone(trained, photos):
+    onnxruntime = pytest.importorskip("onnxruntime")
     outcome = cli("export", trained.folder, "--out", "out/model.onnx")
     assert outcome.code == 0 and [path.name for path in Path("out").iterdir()] == ["model.onnx"]
     session = onnxruntime.InferenceSession("out/model.onnx")
@@ -29,6 +29,7 @@ def test_onnx_answers_as_predict_does_from_its_metadata_alone(trained, photos):
 
 
 def test_a_graph_that_answers_differently_isnt_written(encoder, monkeypatch):
+    onnxruntime = pytest.importorskip("onnxruntime")
     run = onnxruntime.InferenceSession.run
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *a: [x + 0.1 for x in run(*a)])
     with pytest.raises(RuntimeError, match="differ"):
