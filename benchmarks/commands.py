@@ -1,0 +1,92 @@
+"""Every command and its Python call: python benchmarks/commands.py WORK_FOLDER
+
+The inputs are made from the photographs in VX_DATA: 60 small files, 120 of 12 megapixels, and 2,000 small
+ones in 100 classes. A command is a whole process. Its Python call follows in a process that has done its
+imports. Both start from a cold cache, except where a step says "again".
+"""
+
+import os
+import shlex
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import vx
+from measuring import measure, print_row
+
+INPUTS = {"60 small": (60, 3, None), "120 of 12 MP": (120, 3, (4000, 3000)), "100 classes": (2000, 100, None)}
+RECIPE = """
+dataset = { name = "folder", root = "photos" }
+model = { name = "small_net", width = 16 }
+train = { image_size = 64, epochs = 1 }
+"""
+STEPS = {
+    "init": ("init photos --out new.toml", lambda: vx.init("photos", out="other.toml")),
+    "check": ("check recipe.toml", lambda: vx.check("recipe.toml")),
+    "preview": ("preview recipe.toml", lambda: vx.preview("recipe.toml")),
+    "run": ("run recipe.toml --out runs/model", lambda: vx.run("recipe.toml")),
+    "run again": ("run recipe.toml", lambda: vx.run("recipe.toml")),
+    "compare again": (
+        "compare recipe.toml --seeds 2",
+        lambda: vx.compare("recipe.toml", seeds=2, out="runs/b"),
+    ),
+    "audit": ("audit photos --model runs/model", lambda: vx.audit("photos", model="runs/model")),
+    "suggest": (
+        "suggest photos --count 20 --model runs/model",
+        lambda: vx.suggest("photos", 20, model="runs/model", out="other.csv"),
+    ),
+    "evaluate": ("evaluate runs/model", lambda: vx.evaluate("runs/model")),
+    "predict": ("predict runs/model photos", lambda: vx.load("runs/model").predict("photos")),
+    "embed": ("embed runs/model photos --out e.npz", lambda: vx.embed("runs/model", "photos")),
+    "export": ("export runs/model", lambda: vx.export("runs/model")),
+    "report": ("report runs/model", lambda: vx.report("runs/model")),
+}
+
+
+def write_images(folder, count, classes, size):
+    grain = size and np.random.default_rng(0).integers(
+        0, 12, (*size[::-1], 3), np.uint8
+    )  # For a camera's 3 MB.
+    for number, path in enumerate(sorted(vx.data_dir().rglob("*.jpg"))[:count]):
+        target = folder / str(number % classes) / f"{number}.jpg"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if size:
+            pixels = np.asarray(Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR))
+            Image.fromarray(pixels.clip(0, 243) + grain).save(target, quality=92)
+        else:
+            shutil.copy(path, target)
+
+
+def time_both(title, command, call):
+    for cache in ("cli-cache", "api-cache") if "again" not in title else ():
+        shutil.rmtree(cache, ignore_errors=True)
+    whole = measure("-m", "vx", *shlex.split(command), cache=Path("cli-cache").absolute())
+    os.environ["VX_CACHE"], began = "api-cache", time.perf_counter()
+    call()
+    return f"{whole.seconds:.1f} / {time.perf_counter() - began:.1f}"
+
+
+def main(work):
+    columns = []
+    for name, shape in INPUTS.items():
+        images, home = work / "images" / name, work / name
+        if not images.exists():
+            write_images(images, *shape)
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir()
+        os.chdir(home)
+        Path("photos").symlink_to(images)
+        Path("recipe.toml").write_text(RECIPE)
+        columns.append([time_both(title, *step) for title, step in STEPS.items()])
+    print_row("Seconds, command / call", *INPUTS)
+    print_row(*["---"] * (1 + len(INPUTS)))
+    for title, *cells in zip(STEPS, *columns, strict=True):
+        print_row(f"`{title}`".replace(" again`", "` again"), *cells)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())

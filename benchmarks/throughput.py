@@ -1,0 +1,132 @@
+"""Training images a second: vx beside a peer with the same network, batch and augmentation.
+
+Each measurement is a process of its own, and the two sides take turns. Both include the data path and
+leave out their warm-up steps. A SimCLR image counts once for its two views.
+"""
+
+import json
+import statistics
+import sys
+import time
+from itertools import chain, count, islice
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import peers
+from measuring import measure, print_row
+from vx.recipe.load import load_recipe
+from vx.runs.prepare import Data, set_up
+from vx.training.hardware import choose_hardware, keep_freed_memory
+from vx.training.loop import Trainer
+
+SGD = {"name": "sgd", "lr": 0.06}
+RECIPES = {
+    "simclr": ("simclr_flowers_resnet50", {}),
+    "lightly": (
+        "simclr_flowers_resnet50",
+        {"model.depth": 18, "train.batch_size": 128, "train.optimizer": SGD},
+    ),
+    "cnn": ("food11_cnn", {}),
+    "finetune": ("food11_cnn", {"model": {"name": "timm", "architecture": "resnet18.tv_in1k"}}),
+}
+WARM_UP = 3  # Steps, and seconds at least.
+SECONDS = 8
+
+
+def wait(device):
+    if device != "cpu":
+        torch.accelerator.synchronize()
+
+
+def rate(steps, device):
+    """Images a second, after the warm-up."""
+
+    def run_for(seconds, least_steps):
+        began = time.perf_counter()
+        images = sum(islice(steps, least_steps))
+        while time.perf_counter() - began < seconds:
+            images += next(steps)
+        wait(device)
+        return images / (time.perf_counter() - began)
+
+    run_for(WARM_UP, WARM_UP)
+    return run_for(SECONDS, 4)
+
+
+def time_peer(job, device, _):
+    peer = peers.PEERS[job]()
+    return {"rate": rate(chain.from_iterable(peer.steps(device) for _ in count()), device)}
+
+
+def time_vx(job, device, precision):
+    keep_freed_memory()
+    name, settings = RECIPES[job]
+    recipe = load_recipe(name, settings | {"device": device, "train.precision": precision})
+    stage = recipe.stages[0]
+    setup = set_up(recipe, Data(recipe), stage, None)
+    trainer = Trainer(setup.strategy, stage.train, None, setup.seed, setup.origin)
+    batches = trainer.sampler.batches(setup.strategy.streams()[0], [0])
+    data_seconds = []
+
+    def steps():
+        while True:
+            began = time.perf_counter()
+            batch = next(batches)
+            data_seconds.append(time.perf_counter() - began)
+            trainer.add_gradients([batch], last=True)
+            trainer.take_step(0.5)
+            yield len(batch.labels)
+
+    images = rate(steps(), device)
+    with FlopCounterMode(display=False) as counter:
+        trainer.add_gradients([next(batches)], last=True)
+    steps_a_second = images / stage.train.batch_size
+    return {
+        "rate": images,
+        "gflops": counter.get_total_flops() * steps_a_second / 1e9,
+        "data": statistics.fmean(data_seconds[WARM_UP:]) * steps_a_second,
+    }
+
+
+def matrix_rate(device, precision):
+    """GFLOP/s of a large matrix product, in the precision that vx trains in."""
+    dtype = getattr(torch, choose_hardware(device, precision).precision)
+    side, best = 2048 if device == "cpu" else 8192, 0
+    matrix = torch.randn(side, side, dtype=dtype, device=device)
+    for _ in range(6):
+        began = time.perf_counter()
+        for _ in range(5):
+            matrix @ matrix
+        wait(device)
+        best = max(best, 5 * 2 * side**3 / (time.perf_counter() - began) / 1e9)
+    return best
+
+
+def compare(jobs, device, precision, turns):
+    print_row(
+        "Job", "Peer, images/s", "vx", "Ratio", "GFLOP/s", "Of a matrix product", "Data", "GB, peer and vx"
+    )
+    print_row(*["---"] * 8)
+    for job in jobs:
+        found = {"peer": [], "vx": []}
+        for _ in range(turns):
+            for side, results in found.items():
+                done = measure(__file__, side, job, device, precision)
+                results.append(json.loads(done.output) | {"memory": done.gigabytes})
+        peer, ours = ({key: statistics.fmean(r[key] for r in rs) for key in rs[0]} for rs in found.values())
+        ratios = [b["rate"] / a["rate"] for a, b in zip(*found.values(), strict=True)]
+        print_row(
+            f"`{job}`",
+            f"{peer['rate']:.1f}",
+            f"{ours['rate']:.1f}",
+            f"{ours['rate'] / peer['rate']:.1f} ({min(ratios):.1f} to {max(ratios):.1f})",
+            f"{ours['gflops']:.0f}",
+            f"{ours['gflops'] / matrix_rate(device, precision):.0%}",
+            f"{ours['data']:.0%}",
+            f"{peer['memory']:.1f} and {ours['memory']:.1f}",
+        )
+
+
+if __name__ == "__main__":
+    print(json.dumps({"peer": time_peer, "vx": time_vx}[sys.argv[1]](*sys.argv[2:])))
