@@ -11,7 +11,7 @@ from measuring import measure, print_row
 # Each peer's epochs, and the recipes that race it.
 RACES = {
     "lightly": (5, ["simclr_flowers"]),
-    "fastai": (5, ["food11_probe", "food11_finetune"]),
+    "fastai": (5, ["food11_probe", "food11_self_training"]),
     "cnn": (4, ["food11_from_scratch"]),
 }
 

@@ -69,7 +69,7 @@ def init(
         model=MODEL,
         image_size=IMAGE_SIZE if on_gpu or total < MANY_FOR_A_CPU else QUICK_SIZE,
         on_gpu=on_gpu,
-        pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 150_000) // total)),
+        pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 250_000) // total)),
     )
     write_text(target, text + "\n")
     return target
