@@ -14,7 +14,7 @@ import psutil
 @dataclass
 class Measurement:
     seconds: float
-    gigabytes: float  # Peak resident memory, added up over it and its workers.
+    gigabytes: float  # Peak resident memory, with what its workers don't share with it.
     output: str
 
 
@@ -32,7 +32,7 @@ def measure(*arguments, cache=None, folder=None):
         while process.returncode is None:
             peak = max(peak, resident(process))
             with suppress(psutil.TimeoutExpired):
-                process.returncode = process.wait(0.1)
+                process.returncode = process.wait(0.25)
         seconds = time.perf_counter() - began
         out.seek(0), err.seek(0)
         if process.returncode:
@@ -43,7 +43,8 @@ def measure(*arguments, cache=None, folder=None):
 
 def resident(process):
     with suppress(psutil.Error):
-        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
+        workers = sum(each.memory_full_info().uss for each in process.children(recursive=True))
+        return process.memory_info().rss + workers
     return 0
 
 

@@ -147,7 +147,7 @@ def finetune():
     return food_classifier(timm.create_model("resnet18.tv_in1k", pretrained=True, num_classes=11))
 
 
-def train_with_fastai(epochs):
+def train_with_fastai(epochs, device):
     """Its standard recipe: an epoch on the head, and then `epochs` on the whole network."""
     from fastai.vision import all as fastai
 
@@ -160,7 +160,7 @@ def train_with_fastai(epochs):
         get_y=fastai.parent_label,
         item_tfms=fastai.Resize(224),
         batch_tfms=fastai.aug_transforms(),
-    ).dataloaders(files, bs=32)
+    ).dataloaders(files, bs=32, device=device)
     learner = fastai.vision_learner(loaders, "resnet18.tv_in1k", metrics=fastai.accuracy)
     with learner.no_bar(), learner.no_logging():
         learner.fine_tune(epochs)
@@ -172,7 +172,7 @@ PEERS = {build.__name__: build for build in (simclr, lightly, cnn, finetune)}
 
 def train(job, epochs, device="cpu"):
     if job == "fastai":
-        return train_with_fastai(epochs)
+        return train_with_fastai(epochs, device)
     torch.manual_seed(0)
     peer = PEERS[job]()
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(peer.optimizer, epochs)

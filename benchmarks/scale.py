@@ -23,6 +23,7 @@ stage = [{ name = "only", strategy = "supervised" }]
 """
 READ = "import vx, pathlib; samples = vx.read_folder(pathlib.Path('photos').absolute()).train"
 CACHE = f"{READ}; from vx.data.images import PixelCache; PixelCache(samples, 32)"
+STREAM = "import os, vx; os.environ['VX_CACHE_GB'] = '0.1'; vx.run('recipe.toml')"
 RUN = "-m vx run recipe.toml --set stage.only"
 STEPS = {
     "Scanning": ["-c", READ],
@@ -36,6 +37,7 @@ STEPS = {
     ],
     "`audit`": ["-m", "vx", "audit", "photos", "--model", "runs/model"],
     "`predict`": ["-m", "vx", "predict", "runs/model", "photos", "--out", "answers.csv"],
+    "A run of one epoch, streaming, from a cold cache": ["-c", STREAM],
 }
 
 

@@ -1,7 +1,8 @@
 """Training images a second: vx beside a peer with the same network, batch and augmentation.
 
 Each measurement is a process of its own, and the two sides take turns. Both include the data path and
-leave out their warm-up steps. A SimCLR image counts once for its two views.
+leave out their warm-up steps; vx's one decoding of each file comes before those.
+A SimCLR image counts once for its two views.
 """
 
 import json

@@ -22,6 +22,7 @@ def launch(arguments: list[str], devices: int) -> int:
         "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // devices)),
     } | dict(os.environ)
     shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(devices)}
+    shared["LOCAL_WORLD_SIZE"] = str(devices)
     with ExitStack() as stack:
         # When one process fails, the rest complain of a lost connection. Only the cause is shown.
         logs = [

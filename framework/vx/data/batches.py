@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vx.data.augment import DRAWS, Floats, augment
 from vx.data.images import Images
+from vx.data.resident import Resident
 from vx.data.transfer import send, to_float
 from vx.recipe.schema import Augment
 
@@ -36,7 +37,7 @@ class Batch:
         return torch.cat(self.views) if len(self.views) > 1 else self.views[0]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sampler:
     """Draws for the whole batch and keeps this process's share, so the device count changes no view."""
 
@@ -46,26 +47,31 @@ class Sampler:
     rank: int = 0
     processes: int = 1
 
+    def __post_init__(self) -> None:
+        self._resident = Resident(self.device)
+
     def batches_a_pass(self, stream: Stream) -> int:
         return math.ceil(len(stream.images) / self._size(stream))
 
     def batches(self, stream: Stream, seed: Sequence[int]) -> Iterator[Batch]:
         """Full batches without end. The last one of a pass is filled up from the first."""
+        plans, ahead = tee(self._plans(stream, seed))
+        squares = self._resident.read_each(stream.images, (positions for positions, _ in ahead))
+        for (positions, draws), pixels in zip(plans, squares, strict=True):
+            views = self._views(stream, positions, to_float(pixels, self.device), draws)
+            yield Batch(
+                views, send(stream.images.labels[positions], self.device), send(positions, self.device)
+            )
+
+    def _views(self, stream: Stream, positions: list[int], squares: Tensor, draws: Floats) -> list[Tensor]:
         images, size = stream.images, self.view_size or stream.images.size
-        fields = ["clean" if view == Augment() and size == images.size else "crop" for view in stream.views]
-        plans, *copies = tee(self._plans(stream, seed), 1 + len(set(fields)))  # Readers may run ahead.
-        readers = {
-            field: images.read_each(field, (positions for positions, _ in copy), self.device)
-            for field, copy in zip(set(fields), copies, strict=True)
-        }
-        for positions, draws in plans:
-            squares = {field: to_float(next(reader), self.device) for field, reader in readers.items()}
-            aspects = images.read("aspect", positions).double().numpy()
-            views = [
-                augment(squares[field], aspects, size, view, row) if field == "crop" else squares[field]
-                for field, view, row in zip(fields, stream.views, draws, strict=True)
-            ]
-            yield Batch(views, send(images.labels[positions], self.device), send(positions, self.device))
+        aspects = images.read("aspect", positions).double().numpy()
+        return [
+            to_float(images.read("clean", positions), self.device)
+            if view == Augment() and size == images.size
+            else augment(squares, aspects, size, view, row)
+            for view, row in zip(stream.views, draws, strict=True)
+        ]
 
     def _plans(self, stream: Stream, seed: Sequence[int]) -> Iterator[tuple[list[int], Floats]]:
         """Each batch's positions, and the draws [views, B, DRAWS] that augment it."""

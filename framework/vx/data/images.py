@@ -10,19 +10,17 @@ import torch
 from torch import Tensor
 
 from vx import cache
-from vx.console import progress
+from vx.console import note, progress
 from vx.data.dataset import Sample
 from vx.data.decode import decode
 from vx.data.hashes import hash_images
 from vx.data.store import Store
 from vx.data.streaming import decode_again
-from vx.data.transfer import room_for_images, send
 from vx.data.workers import in_parallel, map_ahead, worker_processes
 from vx.errors import Unreadable
 
 THUMBNAIL = 16
 NO_LABEL = -1
-UPLOAD = 1024  # Images in each copy to the device.
 
 
 def _row(sides: dict[str, int]) -> np.dtype[Any]:
@@ -32,7 +30,7 @@ def _row(sides: dict[str, int]) -> np.dtype[Any]:
 class PixelCache:
     """For each readable image: the square that is scored, one to cut crops from, and a thumbnail.
 
-    If the squares don't fit the cache's budget, it `streams`: they are decoded whenever they are read.
+    If the squares don't fit the cache's budget, it `reads_files`: they are decoded at each use.
     """
 
     def __init__(self, samples: Sequence[Sample], size: int) -> None:
@@ -43,18 +41,19 @@ class PixelCache:
         sources = self._sources.values()
         native = max((max(s.shape[:2]) if isinstance(s, np.ndarray) else 128 for s in sources), default=0)
         self._sides = {"clean": size, "thumbnail": THUMBNAIL}
-        if (larger := min(2 * size, 128, native)) > size:
-            self._sides["crop"] = larger
-        self.streams = len(sources) * _row(self._sides).itemsize > cache.budget()
-        kept = {"thumbnail": THUMBNAIL} if self.streams else self._sides
-        name = f"{size}-thumbnails" if self.streams else "-".join(map(str, kept.values()))
+        self.crop_size = max(size, min(2 * size, 128, native))
+        if self.crop_size > size:
+            self._sides["crop"] = self.crop_size
+        self.reads_files = len(sources) * _row(self._sides).itemsize > cache.budget()
+        if self.reads_files:
+            note(f"At {size} px, the images exceed the cache's budget (VX_CACHE_GB), so they are streamed.")
+        kept = {"thumbnail": THUMBNAIL} if self.reads_files else self._sides
+        name = f"{size}-thumbnails" if self.reads_files else "-".join(map(str, kept.values()))
         self._store = Store("pixels", name, _row(kept), self._sources)
         failures = self._fill(kept)
         outcomes = {s: failures.get(key, key) if isinstance(key, str) else key for s, key in hashes.items()}
         self.keys = {sample: key for sample, key in outcomes.items() if isinstance(key, str)}
         self.unreadable = {sample: str(why) for sample, why in outcomes.items() if not isinstance(why, str)}
-        self.rows = {key: row for row, key in enumerate(dict.fromkeys(self.keys.values()))}
-        self._resident: dict[str, Tensor] = {}
 
     def _fill(self, kept: dict[str, int]) -> dict[str, Unreadable]:
         missing = [key for key in self._sources if key not in self._store]
@@ -75,24 +74,11 @@ class PixelCache:
 
     def read(self, keys: Sequence[str], field: str) -> Tensor:
         field = "clean" if field == "crop" and field not in self._sides else field
-        if not self.streams or field not in ("clean", "crop"):
+        if not self.reads_files or field not in ("clean", "crop"):
             return torch.from_numpy(self._store.read(keys, field))
         work = partial(decode_again, size=self.size, side=self._sides[field])
         squares = worker_processes().map(work, [self._sources[key] for key in keys], keys, chunksize=4)
         return torch.from_numpy(np.stack(list(squares)))
-
-    def resident(self, field: str, device: torch.device) -> Tensor | None:
-        """Every image's square on the device, in the order of `rows`, if there is room."""
-        side = self._sides.get(field, self.size)
-        if field not in self._resident and len(self.rows) * side**2 * 3 <= room_for_images(device):
-            keys, squares = (
-                list(self.rows),
-                torch.empty(len(self.rows), side, side, 3, dtype=torch.uint8, device=device),
-            )
-            for start in range(0, len(keys), UPLOAD):
-                squares[start : start + UPLOAD] = self.read(keys[start : start + UPLOAD], field)
-            self._resident[field] = squares
-        return self._resident.get(field)
 
     def images(self, samples: Sequence[Sample], classes: Sequence[str] = ()) -> "Images":
         """Without `classes`, the images come without their labels."""
@@ -126,17 +112,15 @@ class Images:
     def size(self) -> int:
         return self._cache.size
 
+    @property
+    def crop_size(self) -> int:
+        return self._cache.crop_size
+
     def read(self, field: str = "clean", positions: Sequence[int] | None = None) -> Tensor:
         """`clean`, `crop` or `thumbnail` as uint8 [N, side, side, 3], or `aspect` as [N]."""
         return self._cache.read(self.keys if positions is None else [self.keys[i] for i in positions], field)
 
-    def read_each(
-        self, field: str, batches: Iterable[Sequence[int]], device: torch.device | None = None
-    ) -> Iterator[Tensor]:
-        """`read` for one batch after another. Pixels that fit on `device` stay there."""
-        if self._cache.streams:
-            return map_ahead(partial(self.read, field), batches, ahead=2, threads=2)
-        if device and (resident := self._cache.resident(field, device)) is not None:
-            rows = torch.tensor([self._cache.rows[key] for key in self.keys])
-            return (resident[send(rows[positions], device)] for positions in batches)
-        return map(partial(self.read, field), batches)
+    def read_each(self, field: str, batches: Iterable[Sequence[int]]) -> Iterator[Tensor]:
+        """`read` for one batch after another. Files are decoded ahead of their turn."""
+        read = partial(self.read, field)
+        return map_ahead(read, batches, ahead=2, threads=2) if self._cache.reads_files else map(read, batches)

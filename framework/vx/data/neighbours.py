@@ -13,7 +13,7 @@ INDEX_FROM = 12_000  # Queries times rows, over their sum. Below this, building 
 def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The dot products and positions [Q, k] of each query's best rows in the bank. k is clamped.
 
-    Past about 24,000 of each, on a CPU, the search is approximate.
+    On a CPU, a search as large as 24,000 by 24,000 is approximate.
     """
     return _search(queries, bank, min(k, len(bank)), by_distance=False)
 

@@ -24,6 +24,7 @@ from vx.files import atomic, cache_dir
 KEY = np.dtype("S32")
 SHARD_BYTES = 128_000_000
 RESIDENT_BYTES = 500_000_000
+FAULT_BYTES = 65_536  # What Linux maps around a byte that is read.
 OPEN_FILES = 10_000
 
 
@@ -53,7 +54,7 @@ class Store:
         for position, key in enumerate(keys):
             rows, index = self._places[key]
             values[position] = rows[field][index]
-            self._touched += self.row.itemsize
+            self._touched += min(self.row.itemsize, shape.itemsize + FAULT_BYTES)
             if self._touched > RESIDENT_BYTES:
                 self._release()
         return values

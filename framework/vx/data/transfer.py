@@ -16,8 +16,3 @@ def send(values: Tensor | ArrayLike, device: torch.device, dtype: torch.dtype | 
 def to_float(pixels: Tensor, device: torch.device) -> Tensor:
     """uint8 [N, side, side, 3] as channels-last floats [N, 3, side, side] from 0 to 1."""
     return send(pixels, device).permute(0, 3, 1, 2).float().div_(255)
-
-
-def room_for_images(device: torch.device) -> int:
-    """The bytes of pixels that may stay on a device. The rest of its memory is for the network."""
-    return torch.cuda.get_device_properties(device).total_memory // 5 if device.type == "cuda" else 0

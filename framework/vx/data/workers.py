@@ -1,10 +1,14 @@
 """Doing work beside the caller: on threads, or in worker processes that never import torch."""
 
+import multiprocessing
 import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from vx.errors import Unreadable
 
@@ -12,6 +16,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_WORKERS = 16
+
+_starting = threading.Lock()
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
@@ -44,5 +50,28 @@ def worker_processes() -> Executor:
     """A shared pool. Unlike multiprocessing's, its workers don't run the caller's script again."""
     import loky
 
-    pool: Executor = loky.get_reusable_executor(min(MOST_WORKERS, loky.cpu_count()))
+    cores = max(1, loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    with _starting:
+        pool: Executor = loky.get_reusable_executor(
+            min(MOST_WORKERS, cores), initializer=_follow_parent, initargs=_lifeline()[:1]
+        )
     return pool
+
+
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe that nobody writes to. The system closes it when this process ends, however that happens."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def _follow_parent(lifeline: Any) -> None:
+    """Leave Ctrl-C to the parent, which may be waiting for this worker, and end when the parent does."""
+
+    def watch() -> None:
+        try:
+            lifeline.recv()
+        finally:
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

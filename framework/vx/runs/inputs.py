@@ -11,8 +11,6 @@ from vx.runs.folder import Run
 from vx.runs.prepare import Data
 from vx.sheets import write_csv
 
-MAY_CHANGE = ("device", "tensorboard")
-
 
 def record_inputs(run: Run, recipe: Recipe, data: Data) -> None:
     """Write the run's first files. On a resume, check the images against them first."""
@@ -46,13 +44,17 @@ def check_same_recipe(run: Run, recipe: Recipe) -> None:
     changes = [
         f"{key} was {before.get(key, 'unset')} and is now {now.get(key, 'unset')}"
         for key in before | now
-        if before.get(key) != now.get(key) and key not in MAY_CHANGE
+        if before.get(key) != now.get(key) and not _may_change(key)
     ]
     if changes:
         raise UserError(
             f"The recipe differs from the one that {run.folder} began with: {some(changes)}. "
             "Undo that to resume, or start a new run with another --out."
         )
+
+
+def _may_change(key: str) -> bool:
+    return key in ("device", "tensorboard") or key.split(".")[::2] == ["stage", "compile"]
 
 
 def check_same_images(run: Run, data: Data) -> None:

@@ -20,7 +20,7 @@ from vx.runs.model_file import Card, build_model, describe_model, model_path, re
 from vx.training.hardware import choose_hardware
 from vx.training.loop import Origin
 from vx.training.scoring import Accuracy
-from vx.training.strategy import Strategy
+from vx.training.strategy import HeadStrategy, Strategy
 from vx.training.task import Task
 from vx.training.trial import breaks_bfloat16, try_once
 from vx.training.weights import load_weights
@@ -99,7 +99,8 @@ def set_up(recipe: Recipe, data: Data, stage: Stage, start: Saved | None, downlo
     model = build_model(recipe.model, len(data.classes), size)
     hardware = choose_hardware(recipe.general.device, stage.train.precision)
     inputs = try_once(model, recipe.model.name, size)
-    if stage.train.view_size:
+    only_fits_a_head = HeadStrategy in getattr(strategies.load(stage.strategy.name), "__mro__", ())
+    if stage.train.view_size and not only_fits_a_head:
         inputs = try_once(model, recipe.model.name, stage.train.view_size, "a view_size")
     if hardware.device.type == "cpu" and any(starmap(breaks_bfloat16, inputs)):
         hardware = hardware.exact

@@ -8,13 +8,14 @@ import torch
 from vx.console import note
 from vx.data.dataset import describe_counts
 from vx.recipe.schema import Recipe
+from vx.runs.failures import explaining_failures
 from vx.runs.finish import finish
 from vx.runs.folder import Run, claim
 from vx.runs.inputs import check_same_images, check_same_recipe, record_inputs, recorded_arrivals
 from vx.runs.journal import Journal, require_tensorboard
 from vx.runs.pictures import picture_encoder
 from vx.runs.prepare import Data, Saved, rehearse, set_up, start_of
-from vx.runs.stages import StageFolder, explaining_out_of_memory, train_stage
+from vx.runs.stages import StageFolder, train_stage
 from vx.training import processes
 from vx.training.hardware import keep_freed_memory
 
@@ -59,10 +60,8 @@ def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
         for number, stage in enumerate(recipe.stages, 1):
             folder = StageFolder(run.folder / "stages" / stage.name)
             done = processes.on_first(folder.read_finished)
-            setup, first = (
-                first or set_up(recipe, data, stage, best.get(start_of(recipe, stage)), not done),
-                None,
-            )
+            setup = first or set_up(recipe, data, stage, best.get(start_of(recipe, stage)), download=not done)
+            first = None
             hardware = setup.strategy.task.hardware
             how = (
                 "already finished"
@@ -72,7 +71,7 @@ def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
             note(f"Stage {number} of {len(recipe.stages)}: {stage.name} ({how})", "bold")
             if done:
                 journal.restore(done[0]["lines"])
-            with explaining_out_of_memory(stage):
+            with explaining_failures(setup):
                 record, best[stage.name] = done or train_stage(setup, data, folder, journal)
             summaries.append(record["summary"])
         embedding = picture_encoder(recipe, data, best, hardware)

@@ -3,8 +3,6 @@
 import io
 import time
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,6 @@ import torch
 from vx.console import note, progress
 from vx.errors import UserError
 from vx.files import atomic, read_json, write_json
-from vx.recipe.schema import Stage
 from vx.runs.journal import Journal, measure_round
 from vx.runs.model_file import read_model, write_model
 from vx.runs.prepare import Data, Saved, Setup
@@ -60,22 +57,6 @@ class StageFolder:
         torch.save(state, buffer)
         with atomic(self.path / "checkpoint.pt") as file:
             file.write(buffer.getbuffer())
-
-
-@contextmanager
-def explaining_out_of_memory(stage: Stage) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if "out of memory" not in str(error):  # CUDA, cuDNN and MPS have no exception class in common.
-            raise
-        place, train = f"stage.{stage.name}", stage.train
-        raise UserError(
-            f"The GPU ran out of memory. Lower {place}.batch_size (now {train.batch_size}) or "
-            f"{place}.image_size (now {train.image_size}). To keep the images in each step, start again "
-            f'with --set "{place}.batch_size={max(1, train.batch_size // 2)}" '
-            f'--set "{place}.accumulate={2 * train.accumulate}"'
-        ) from error
 
 
 def train_stage(

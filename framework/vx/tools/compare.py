@@ -94,18 +94,21 @@ def compare(
 
 
 def _parse_grid(vary: Mapping[str, Sequence[Any]] | Iterable[str]) -> dict[str, Sequence[Any]]:
-    grid = dict(vary) if isinstance(vary, Mapping) else {}
-    for setting in () if isinstance(vary, Mapping) else [vary] if isinstance(vary, str) else vary:
-        key, _, text = setting.partition("=")
-        values = parse_value(f"[{text}]")  # As TOML first, since a value may hold commas of its own.
-        grid[key.strip()] = (
-            values if isinstance(values, list) else [parse_value(v.strip()) for v in text.split(",")]
-        )
+    settings = [vary] if isinstance(vary, str) else vary
+    grid = dict(settings) if isinstance(settings, Mapping) else dict(map(_parse_values, settings))
     if "seed" in grid or not all(
         isinstance(values, list | tuple | range) and values for values in grid.values()
     ):
         raise UserError("--vary takes KEY=A,B, as in --vary train.epochs=5,10. For seeds, use --seeds.")
     return grid
+
+
+def _parse_values(setting: str) -> tuple[str, list[Any]]:
+    key, _, text = setting.partition("=")
+    values = parse_value(f"[{text}]")  # As TOML first, since a value may hold commas of its own.
+    return key.strip(), values if isinstance(values, list) else [
+        parse_value(v.strip()) for v in text.split(",")
+    ]
 
 
 def _variants(sources: list[Any], settings: dict[str, Any], grid: dict[str, Sequence[Any]]) -> list[Variant]:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +20,12 @@ class Hardware:
 
     def autocast(self, cache: bool = True) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=cache)
+
+    def repeatable(self) -> AbstractContextManager[object]:
+        """For scores and embeddings. cuDNN would round float32 to TF32, and pick kernels by a race."""
+        if self.device.type != "cuda":
+            return nullcontext()
+        return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
 
     @property
     def exact(self) -> "Hardware":

@@ -39,7 +39,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 def run_backbone(model: Model, pixels: Tensor, hardware: Hardware) -> Tensor:
-    with hardware.autocast():
+    with hardware.autocast(), hardware.repeatable():
         return model.features(to_float(pixels, hardware.device)).float()
 
 

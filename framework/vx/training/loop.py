@@ -165,7 +165,9 @@ class Trainer:
 
     def collect_logs(self) -> Line:
         totals, events = self.strategy.take_logs()
-        sums = {name: processes.add_up(total).tolist() for name, total in totals.items()}
+        sums = {
+            name: processes.add_up(total.to(self.hardware.device)).tolist() for name, total in totals.items()
+        }
         return {name: total / count for name, (total, count) in sums.items() if count} | events
 
     def check_finite(self, tensors: list[Tensor], epoch: int) -> None:

@@ -12,7 +12,7 @@ ADAMW_SIZE = 0.2  # The usual root mean square of AdamW's steps, so that both ca
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW, except that the weight matrices of the first group take orthogonalised momentum steps."""
+    """AdamW, except that the matrices of a group marked `orthogonal` take orthogonalised momentum steps."""
 
     def __init__(self, *arguments: Any, dtype: torch.dtype, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -20,22 +20,23 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        group = self.param_groups[0]
-        for weight in group["params"]:
-            if weight.grad is None or weight.ndim not in (2, 4):
-                continue
-            state = self.state[weight]
-            if not state:  # AdamW loads no state that lacks a step.
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            state["momentum"].lerp_(weight.grad, 1 - group["betas"][0])
-            # Channels last, a convolution is a matrix without a copy.
-            ahead = weight.grad.lerp_(state["momentum"], group["betas"][0]).movedim(1, -1)
-            matrix = orthogonalise(ahead.flatten(1).to(self.dtype))
-            size = group["lr"] * ADAMW_SIZE * math.sqrt(max(matrix.shape))
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(matrix.reshape(ahead.shape).movedim(-1, 1), alpha=size)
-            weight.grad = None  # So AdamW passes it over.
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if group.get("orthogonal") and weight.grad is not None and weight.ndim in (2, 4):
+                    self._move(weight, weight.grad, group)
+                    weight.grad = None  # So AdamW passes it over.
         super().step()
+
+    def _move(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        state, beta = self.state[weight], group["betas"][0]
+        if not state:  # AdamW loads no state that lacks a step.
+            state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        state["momentum"].lerp_(gradient, 1 - beta)
+        ahead = gradient.lerp_(state["momentum"], beta).movedim(1, -1)  # Channels last, this needs no copy.
+        matrix = orthogonalise(ahead.flatten(1).to(self.dtype))
+        size = group["lr"] * ADAMW_SIZE * math.sqrt(max(matrix.shape))
+        weight.mul_(1 - group["lr"] * group["weight_decay"])
+        weight.sub_(matrix.reshape(ahead.shape).movedim(-1, 1), alpha=size)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """Optimisers, and the learning rate as a function of progress."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import torch
 
@@ -27,14 +26,17 @@ def build_optimizer(strategy: Strategy, settings: Optimizer, pretrained: bool) -
         return torch.optim.SGD(
             groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
         )
-    muon = partial(Muon, dtype=torch.bfloat16 if strategy.task.hardware.bfloat16 else torch.float32)
-    kinds: dict[str, Callable[..., torch.optim.Optimizer]] = {
-        "adamw": torch.optim.AdamW,
-        "adam": torch.optim.Adam,
-        "muon": muon,
+    options: dict[str, Any] = {
+        "betas": (settings.momentum, 0.999),
+        "weight_decay": settings.weight_decay,
+        "fused": True,
     }
-    return kinds[settings.name](
-        groups, settings.lr, (settings.momentum, 0.999), weight_decay=settings.weight_decay, fused=True
+    if settings.name == "muon":
+        groups[0]["orthogonal"] = True
+        dtype = torch.bfloat16 if strategy.task.hardware.bfloat16 else torch.float32
+        return Muon(groups, settings.lr, dtype=dtype, **options)
+    return (torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam)(
+        groups, settings.lr, **options
     )
 
 

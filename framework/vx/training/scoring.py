@@ -52,7 +52,10 @@ class Knn:
         )
 
     def logits(self, model: Model, task: Task, images: Images) -> Tensor:
-        features, bank = (embed(model, part, task.hardware.exact) for part in (images, task.labeled))
+        return self._ask_labeled(model, task, embed(model, images, task.hardware.exact))
+
+    def _ask_labeled(self, model: Model, task: Task, features: Tensor) -> Tensor:
+        bank = embed(model, task.labeled, task.hardware.exact)
         return self.vote(features, bank, task.labeled.labels, len(task.classes))
 
     def measure(self, model: Model, task: Task, images: Images) -> dict[str, float]:
@@ -63,9 +66,7 @@ class Knn:
         scores = {"spread": F.normalize(features).var(0, correction=0).sum().item()}
         if len(images):
             features = features if sample is images else embed(model, images, task.hardware.exact)
-            bank = embed(model, task.labeled, task.hardware.exact)
-            votes = self.vote(features, bank, task.labeled.labels, len(task.classes))
-            scores[self.key] = accuracy(votes, images.labels)
+            scores[self.key] = accuracy(self._ask_labeled(model, task, features), images.labels)
         return scores
 
 

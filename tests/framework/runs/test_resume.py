@@ -153,3 +153,18 @@ def test_resuming_a_finished_run_notices_new_images():
     picture(0, 77).save("data/red/new.png")
     with pytest.raises(vx.UserError, match="1 added"):
         vx.run(recipe, out="run", resume=True)
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "code"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]
+)
+def test_stopping_a_streaming_run_ends_its_workers(photos, send, number, code, monkeypatch):
+    monkeypatch.setenv("VX_CACHE_GB", "0")
+    recipe = write_recipe("r.toml", tiny_recipe(photos))
+    with start("run", recipe, "--set", "train.epochs=400", start_new_session=True) as process:
+        while not Path("runs/r/stages/supervised/checkpoint.pt").exists():
+            assert process.poll() is None
+            time.sleep(0.005)
+        send(process.pid, number)
+        err = process.communicate(timeout=60)[1]  # The workers hold the pipe too.
+    assert process.returncode == code and "Traceback" not in err and "VX_CACHE_GB" in err

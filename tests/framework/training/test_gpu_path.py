@@ -1,5 +1,6 @@
 """What the GPU path does, as far as a CPU can show it."""
 
+from collections import Counter
 from contextlib import nullcontext
 
 import pytest
@@ -7,8 +8,9 @@ import torch
 
 import vx
 from helpers import cli, same_weights, tiny_recipe, weights_of, write_recipe
-from vx.data import images
+from vx.data import resident
 from vx.data.batches import Sampler
+from vx.data.images import Images
 from vx.recipe.load import load_recipe
 from vx.runs.prepare import Data, set_up
 
@@ -28,16 +30,16 @@ def test_a_step_never_reads_a_value_back(photos, name, monkeypatch):
 
 def test_images_that_stay_on_the_device_train_the_same(photos, monkeypatch):
     recipe = tiny_recipe(photos, "simclr", "fixmatch", split={"labels_per_class": 4}, device="cpu")
-    usual, resident, uploads = vx.run(recipe), images.PixelCache.resident, set()
+    usual, read, counts = vx.run(recipe), Images.read, Counter()
 
-    def spy(self, *arguments):
-        uploads.add(squares := resident(self, *arguments))
-        return squares
+    def counting(self, field="clean", positions=None):
+        counts[field] += len(self if positions is None else positions)
+        return read(self, field, positions)
 
-    monkeypatch.setattr(images, "room_for_images", lambda _: 10**9)
-    monkeypatch.setattr(images.PixelCache, "resident", spy)
+    monkeypatch.setattr(resident, "room_for_images", lambda _: 10**9)
+    monkeypatch.setattr(Images, "read", counting)
     assert same_weights(weights_of(vx.run(recipe)), weights_of(usual))
-    assert [len(squares) for squares in uploads] == [60]
+    assert counts["crop"] == 2 * 42  # Each training image, once in each stage.
 
 
 def test_running_out_of_memory_names_the_setting(photos):
@@ -57,3 +59,13 @@ def test_a_compiled_step_trains_the_same(photos):
         compiled = vx.run(recipe, settings | {"train.compile": True})
     torch.testing.assert_close(weights_of(compiled), weights_of(vx.run(recipe, settings)))
     assert 1 <= len(graphs) <= 3
+
+
+def test_a_failing_compiler_is_explained_and_the_run_goes_on_without_it(photos):
+    def missing(*_):
+        raise FileNotFoundError("no C++ compiler")
+
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=missing), pytest.raises(vx.UserError, match="compile=false"):
+        vx.run(tiny_recipe(photos), {"train.compile": True}, out="run")
+    assert vx.run(tiny_recipe(photos), out="run", resume=True).finished

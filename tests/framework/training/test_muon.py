@@ -21,7 +21,9 @@ def test_matrices_follow_the_formula_and_the_rest_follow_adamw():
     torch.manual_seed(0)
     layer = nn.Conv2d(3, 5, 3).to(memory_format=torch.channels_last)
     weight, bias, momentum = layer.weight.detach().clone(), nn.Parameter(layer.bias.detach().clone()), 0
-    muon = Muon(layer.parameters(), 0.1, weight_decay=0.5, dtype=torch.float32)
+    muon = Muon(
+        [{"params": layer.parameters(), "orthogonal": True}], 0.1, weight_decay=0.5, dtype=torch.float32
+    )
     adamw = torch.optim.AdamW([bias], 0.1, weight_decay=0.5)
     for _ in range(3):
         gradient, bias.grad = torch.randn_like(weight), torch.randn(5)
