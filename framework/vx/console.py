@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -23,9 +24,24 @@ def plain(text: object) -> str:
     return CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def wrapped(text: str, console: Console | None = None) -> str:
+    """`plain`, and for a terminal broken between words. An indented command stays whole, to be copied."""
+    console = console or Console()
+    if not console.is_terminal:
+        return plain(text)
+
+    def fill(line: str) -> str:
+        indent = line[: len(line) - len(line.lstrip())]
+        return textwrap.fill(
+            line, console.width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+
+    return "\n".join(line if line.startswith("  vx ") else fill(line) for line in plain(text).split("\n"))
+
+
 def note(text: str, style: str = "") -> None:
     """Tell the user something, beside the progress display."""
-    stderr.print(Text(plain(text), style), soft_wrap=True)
+    stderr.print(Text(wrapped(text, stderr), style), soft_wrap=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from rich.console import Console
 
 import vx
 from helpers import cli, tiny_recipe, write_photos, write_recipe
+from vx.console import wrapped
 
 
 def test_run_puts_results_on_stdout_and_progress_on_stderr(photos):
@@ -92,6 +94,7 @@ def test_options_in_the_wrong_place_get_a_hint():
     assert "--set train.batch_size=VALUE" in cli("run", "quickstart", "--batch-size", 4).err
     assert "--set train.optimizer.lr=VALUE" in cli("compare", "quickstart", "--lr=0.1").err
     assert "goes before the command" in cli("run", "quickstart", "--plugin", "mine.py").err
+    assert "Did you mean 'run'?" in cli("train").err and "'predict'" in cli("predcit").err
     outcome = cli("report", "run", "--epochs", 4)
     assert outcome.code == 2 and "No such option" in outcome.err
 
@@ -99,3 +102,10 @@ def test_options_in_the_wrong_place_get_a_hint():
 def test_a_cross_validated_estimate_is_listed_as_one(photos):
     vx.run(tiny_recipe(photos, "linear_probe", split={"validation": 0, "test": 0}))
     assert "% (cross-validated)" in cli("list", "runs").out
+
+
+def test_a_terminal_gets_lines_broken_between_words_and_commands_whole():
+    text, command = "  " + "word " * 30, "  vx run " + "long " * 30
+    *lines, last = wrapped(f"{text}\n{command}", Console(force_terminal=True, width=40)).split("\n")
+    assert last == command and all(line.startswith("  word") and len(line) <= 40 for line in lines)
+    assert "".join(lines).split() == text.split()

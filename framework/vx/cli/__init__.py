@@ -4,21 +4,30 @@ import io
 import os
 import signal
 import sys
+from difflib import get_close_matches
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import click
+from rich.console import Console
 
 import vx
 from vx.cli import looking, preparing, training, using
-from vx.console import plain
-from vx.errors import UserError
+from vx.console import wrapped
+from vx.errors import UserError, did_you_mean
 
 TAKE_A_RECIPE = ("run", "check", "preview", "compare")
 
 
 class Commands(click.Group):
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        name = arguments[0]
+        if name not in self.commands and not name.startswith("-") and not context.resilient_parsing:
+            meant = "run" if get_close_matches(name, ["train", "fit"]) else name
+            raise UserError(f"There is no command '{name}'. {did_you_mean(meant, self.commands)}")
+        return super().resolve_command(context, arguments)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -49,7 +58,10 @@ class Commands(click.Group):
     help="A Python file that registers components.",
 )
 def cli(plugins: tuple[Path, ...]) -> None:
-    """Train image classifiers when labels are scarce. Start with: vx run quickstart"""
+    """Train image classifiers when labels are scarce.
+
+    Start with: vx run quickstart
+    """
     for path in plugins:
         from vx.components.registry import load_plugin_file
 
@@ -75,5 +87,5 @@ def main() -> None:
     try:
         cli(prog_name="vx")
     except UserError as error:
-        click.echo(f"Error: {plain(error)}", err=True)
+        click.echo(wrapped(f"Error: {error}", Console(stderr=True)), err=True)
         sys.exit(2)

@@ -8,7 +8,7 @@ import click
 from vx import cache
 from vx.cli.options import PATH, json_option, percent, print_json
 from vx.components.registry import REGISTRIES
-from vx.console import duration, note, plain, print_table
+from vx.console import duration, note, plain, print_table, wrapped
 from vx.errors import UserError
 from vx.files import cache_dir
 from vx.recipe.bundled import bundled_recipes, describe
@@ -91,7 +91,10 @@ def _run_cells(row: dict[str, Any]) -> list[str]:
 @click.command()
 @click.argument("name")
 def show(name: str) -> None:
-    """Show a plugin's options, as in strategies/simclr, or a recipe, as in recipes/quickstart."""
+    """Show a plugin's options, or a bundled recipe.
+
+    NAME is like strategies/simclr or recipes/quickstart.
+    """
     from vx.recipe.bundled import find_recipe
     from vx.tools.show import describe, find_component
 
@@ -99,10 +102,10 @@ def show(name: str) -> None:
         click.echo(plain(find_recipe(name).read_text(encoding="utf-8")), nl=False)
         return
     text, options = describe(*find_component(name))
-    click.echo(plain(text))
+    click.echo(click.wrap_text(plain(text), preserve_paragraphs=True))
     for option, kind, default, help_text in options:
         value = " (required)" if default == "required" else default and f" = {default}"
-        click.echo(plain(f"\n{option}: {kind}{value}"))
+        click.echo(wrapped(f"\n{option}: {kind}{value}"))
         if help_text:
             click.echo(click.wrap_text(plain(help_text), initial_indent="    ", subsequent_indent="    "))
 
@@ -118,5 +121,5 @@ def cache_(action: str, as_json: bool) -> None:
     if as_json:
         print_json({"folder": str(cache_dir()), "budget": cache.budget(), "bytes": usage})
     else:
-        click.echo(plain(f"{cache_dir()} (budget {cache.budget() / 1e9:g} GB, set by VX_CACHE_GB)"))
+        click.echo(plain(f"{cache_dir()} (budget {cache.budget() / 1e9:g} GB; VX_CACHE_GB changes it)"))
         print_table(("Cache", "MB"), ((kind, f"{size / 1e6:,.1f}") for kind, size in usage.items()))

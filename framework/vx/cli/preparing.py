@@ -6,7 +6,7 @@ import click
 
 import vx
 from vx.cli.options import PATH, json_option, print_json, set_option
-from vx.console import command_line, plain, print_table
+from vx.console import command_line, plain, print_table, wrapped
 
 SHOWN = 5
 FINDINGS = {
@@ -49,6 +49,8 @@ def audit(
         rows = ((name, *counts.values()) for name, counts in found["classes"].items())
         print_table(("Class", "Train", "Validation", "Test"), rows)
         lines[0] = f"\n{lines[0]} The largest class is {found['imbalance']:.1f} times the smallest."
+        if target.is_dir() and not labels:
+            lines.append("The classes are the folders' names. If those aren't labels, give --labels CSV.")
     for kind, title in FINDINGS.items():
         lines.append(f"{title}: {'not checked' if found[kind] is None else len(found[kind])}")
         for item in (found[kind] or [])[:SHOWN]:
@@ -56,7 +58,9 @@ def audit(
                 lines.append("  " + " = ".join(image["file"] for image in item[:SHOWN]))
             else:
                 lines.append(f"  {item['file']}: {item.get('reason') or 'looks like ' + item['suggested']}")
-    click.echo(plain("\n".join([*lines, *found["notes"], f"The pictures are in {found['page']}"])))
+        if len(found[kind] or []) > SHOWN:
+            lines.append(f"  and {len(found[kind]) - SHOWN} more")
+    click.echo(wrapped("\n".join([*lines, *found["notes"], f"The pictures are in {found['page']}"])))
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 
 import vx
 from vx.cli.options import PATH, describe_score, json_option, percent, print_json, set_option
-from vx.console import command_line, duration, note, plain, print_table
+from vx.console import command_line, duration, note, plain, print_table, wrapped
 from vx.recipe.bundled import find_recipe
 from vx.runs.folder import RUNS, Run, default_folder
 
@@ -59,12 +59,16 @@ def print_summary(run: Run) -> None:
         )
         for stage in result["stages"]
     ]
-    print_table(("Stage", "Scored by", "Before", "Validation", "Best epoch", "Time"), rows)
-    click.echo()
+    if result["validation"]:
+        print_table(("Stage", "Scored by", "Before", "Validation", "Best epoch", "Time"), rows)
+        click.echo()
     for split, title in run.score_titles().items():
         click.echo(describe_score(title, result[split]))
     if not run.score_titles():
         click.echo("No score: no labelled images were held out.")
+    elif result["scored_by"] == "head" and any(stage["used_unlabeled"] for stage in result["stages"]):
+        click.echo("Did the unlabelled images help? Ask with:")
+        click.echo(plain(f"  {command_line('compare', run.folder, '--without-unlabeled')}"))
     click.echo(plain(f"Finished in {duration(result['seconds'])}. Results are in {run.folder}"))
     click.echo(plain(f"Report: {run.folder / 'report.html'}"))
 
@@ -73,7 +77,7 @@ def print_summary(run: Run) -> None:
 @click.argument("recipe")
 @set_option
 def check(recipe: str, settings: tuple[str, ...]) -> None:
-    """Check RECIPE without training, and print it with every default filled in."""
+    """Check RECIPE, and print it with its defaults filled in."""
     from vx.recipe.load import dump_recipe, load_recipe
 
     click.echo(plain(dump_recipe(load_recipe(recipe, settings))), nl=False)
@@ -111,7 +115,7 @@ def compare(
     out: Path,
     as_json: bool,
 ) -> None:
-    """Run RECIPES on the same splits and seeds, and rank them on validation."""
+    """Rank RECIPES on validation, over the same splits and seeds."""
     found = vx.compare(
         recipes, settings, seeds=seeds, vary=vary, without_unlabeled=without_unlabeled, out=out
     )
@@ -131,4 +135,4 @@ def compare(
     )
     ranked_on = found["ranked_on"].replace("_", "-").capitalize()
     print_table(("Recipe", "Labels", ranked_on, "95% interval", "Test", "Time"), rows)
-    click.echo(plain("\n".join(["", *found["verdicts"], f"The plots are in {found['page']}"])))
+    click.echo(wrapped("\n".join(["", *found["verdicts"], f"The plots are in {found['page']}"])))

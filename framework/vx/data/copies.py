@@ -5,7 +5,7 @@ where all pictures look alike, such as parts on a production line, only identica
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -28,6 +28,25 @@ def find_copies(queries: Images, bank: Images) -> list[tuple[int, int]]:
         if _root_mean_square((first - second).flatten()) <= allowed:
             pairs.append((query, match))
     return pairs
+
+
+def pictures_of(images: Images) -> list[int]:
+    """For each image, the first position that has its picture: the same file, or a copy."""
+    first: dict[str, int] = {}
+    same_file = [(first.setdefault(key, row), row) for row, key in enumerate(images.keys)]
+    groups = join(len(images), same_file + find_copies(images, images))
+    originals = {row: group[0] for group in groups for row in group}
+    return [originals[row] for row in range(len(images))]
+
+
+def join(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The sorted groups that pairs make of the numbers below `count`."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(range(count))
+    for first, second in pairs:
+        groups.merge(first, second)
+    return [sorted(group) for group in groups.subsets()]
 
 
 def find_lookalikes(images: Images) -> list[tuple[int, int]]:

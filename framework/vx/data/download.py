@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+import textwrap
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,9 +13,11 @@ from vx.files import data_dir
 
 
 def download_failed(address: str, folder: Path, cause: object) -> UserError:
+    while deeper := getattr(cause, "__cause__", None) or getattr(cause, "__context__", None):
+        cause = deeper  # HTTP libraries wrap the plain reason in several layers.
     return UserError(
-        f"Couldn't download {address} ({str(cause)[:200]}).\n"
-        f"Fetch it yourself and unpack it in {folder}, or set VX_DATA to the folder that holds it.\n"
+        f"Couldn't download {address} ({textwrap.shorten(str(cause), 200)}).\n"
+        f"Fetch it yourself and unpack it in {folder}, or set VX_DATA to where you unpacked it.\n"
         "To try vx offline: vx run quickstart"
     )
 

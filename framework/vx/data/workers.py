@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache
+from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 from vx.errors import Unreadable
@@ -17,7 +18,7 @@ R = TypeVar("R")
 
 MOST_WORKERS = 16
 
-_starting = threading.Lock()
+_pool_owner = ThreadPoolExecutor(1)  # loky keeps a pool for each thread that asks, so only this one asks.
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
@@ -48,20 +49,25 @@ def map_ahead(work: Callable[[T], R], items: Iterable[T], ahead: int, threads: i
 
 def worker_processes() -> Executor:
     """A shared pool. Unlike multiprocessing's, its workers don't run the caller's script again."""
+    return _pool_owner.submit(_reusable_pool).result()
+
+
+def _reusable_pool() -> Executor:
     import loky
 
     cores = max(1, loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-    with _starting:
-        pool: Executor = loky.get_reusable_executor(
-            min(MOST_WORKERS, cores), initializer=_follow_parent, initargs=_lifeline()[:1]
-        )
+    pool: Executor = loky.get_reusable_executor(
+        min(MOST_WORKERS, cores), timeout=300, initializer=_follow_parent, initargs=_lifeline()[:1]
+    )
     return pool
 
 
 @cache
 def _lifeline() -> tuple[Any, Any]:
     """A pipe that nobody writes to. The system closes it when this process ends, however that happens."""
-    return multiprocessing.Pipe(duplex=False)
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    Finalize(None, writer.close, exitpriority=100)  # Or a spawned process waits for its workers at exit.
+    return reader, writer
 
 
 def _follow_parent(lifeline: Any) -> None:

@@ -8,6 +8,7 @@ import torch
 
 import vx
 from vx.console import note
+from vx.data.copies import pictures_of
 from vx.data.images import Images
 from vx.errors import some
 from vx.files import write_json
@@ -45,7 +46,8 @@ def finish(
     }
     if not logits and isinstance(strategy, HeadStrategy) and _only_heads_saw_labels(stages, recipe):
         labeled = strategy.task.labeled
-        rows, lone = _rows_to_estimate(labeled)
+        originals = pictures_of(labeled)
+        rows, lone = _rows_to_estimate(labeled, originals)
         if lone:
             names = some(data.classes[number] for number in lone)
             notes.append(f"The estimate leaves out the classes with only one label: {names}.")
@@ -53,7 +55,7 @@ def finish(
         if rows:
             parts["cross_validation"] = labeled[rows]
             samples["cross_validation"] = [data.splits.parts["train"][row] for row in rows]
-            logits["cross_validation"] = cross_validate(strategy)[rows]
+            logits["cross_validation"] = cross_validate(strategy, originals)[rows]
     if processes.rank() > 0:
         return
     for name in logits.keys() - {"test"} if card.has_head else ():
@@ -101,8 +103,8 @@ def _only_heads_saw_labels(stages: list[dict[str, Any]], recipe: Recipe) -> bool
     return not from_file and all(stage["metric"] == "knn_accuracy" for stage in stages[:-1])
 
 
-def _rows_to_estimate(labeled: Images) -> tuple[list[int], list[int]]:
+def _rows_to_estimate(labeled: Images, originals: list[int]) -> tuple[list[int], list[int]]:
     """Each picture once, and the classes left out: without its only image, a class can't be named."""
-    distinct = torch.tensor(sorted({key: row for row, key in enumerate(labeled.keys)}.values()))
+    distinct = torch.tensor(sorted(set(originals)))
     counts = labeled.labels[distinct].bincount()
     return distinct[counts[labeled.labels[distinct]] > 1].tolist(), (counts == 1).nonzero()[:, 0].tolist()

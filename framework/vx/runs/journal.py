@@ -59,7 +59,7 @@ class Journal:
         follows_a_round = len(self.lines) > 1 and "pseudo_labels" in self.lines[-2]
         if "pseudo_labels" in line and line["pseudo_labels"]["of"] and (is_due or not follows_a_round):
             note(f"  {describe_round(line['pseudo_labels'])}")
-        if is_due:
+        if is_due and (line["epoch"] or any(line.get(key) is not None for key in SHOWN)):
             self._shown = self.seconds
             note(f"  {self._describe(line, epochs)}")
 

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional as F
 
 from vx.components.registry import datasets
-from vx.data.copies import find_lookalikes
+from vx.data.copies import find_lookalikes, join
 from vx.data.dataset import Dataset, Sample, natural
 from vx.data.folders import read_folder
 from vx.data.images import PixelCache
@@ -122,22 +122,13 @@ def _duplicates(pixels: PixelCache) -> tuple[list[list[Sample]], list[list[Sampl
     images = pixels.images([group[0] for group in files])
     pairs = find_lookalikes(images)
     same = [(a, b) for a, b in pairs if torch.equal(images.read("clean", [a]), images.read("clean", [b]))]
-    identical, alike = _join(len(files), same), _join(len(files), pairs)
+    identical, alike = join(len(files), same), join(len(files), pairs)
     exact = [[sample for index in group for sample in files[index]] for group in identical]
     same_groups = {tuple(group) for group in identical}
     near = [
         [s for index in group for s in files[index]] for group in alike if tuple(group) not in same_groups
     ]
     return [group for group in exact if len(group) > 1], near
-
-
-def _join(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
-    from scipy.cluster.hierarchy import DisjointSet
-
-    groups = DisjointSet(range(count))
-    for first, second in pairs:
-        groups.merge(first, second)
-    return [sorted(group) for group in groups.subsets()]
 
 
 def _leaks(splits: set[str]) -> bool:

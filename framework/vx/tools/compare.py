@@ -158,7 +158,7 @@ def _train(variant: Variant, settings: dict[str, Any], contents: str, folder: Pa
     home = folder / f"{recipe.name}-{digest(recipe.as_table(), contents, vx.__version__)[:10]}"
     reused = Run(home).finished
     note(f"{variant.name}, seed {settings['seed']}{': reusing ' + str(home) if reused else ''}", "bold")
-    variant.runs.append(Run(home) if reused else run(recipe, out=home, resume=True))
+    variant.runs.append(Run(home) if reused else run(recipe, out=home, resume=Run(home).started))
 
 
 def _ranking_split(variant: Variant, first: Variant) -> str:
@@ -201,7 +201,7 @@ def _verdicts(rows: list[dict[str, Any]], hits: dict[str, list[Hits]], seeds: in
     for row in rows[1:]:
         gap, is_clear = judge(rows[0], row)
         verdict = "a clear lead" if is_clear else "within noise"
-        verdicts.append(f"{rows[0]['name']} against {row['name']}: {gap}, {verdict}.")
+        verdicts.append(f"'{rows[0]['name']}' against '{row['name']}', image by image: {gap}, {verdict}.")
     for labels in sorted({row["labels"] for row in rows}):
         best = {row["used_unlabeled"]: row for row in reversed(rows) if row["labels"] == labels}
         if len(best) == 2:
@@ -211,7 +211,11 @@ def _verdicts(rows: list[dict[str, Any]], hits: dict[str, list[Hits]], seeds: in
                 f"Did the unlabelled images help, at {labels} labels? "
                 f"{answer if is_clear else 'The difference is within noise'}: {gap}."
             )
-    return verdicts + ["With one seed, the luck of training isn't counted in these intervals."] * (seeds == 1)
+    caveats = {
+        1: ["With one seed, the luck of training isn't counted in these intervals."],
+        2: ["Two seeds give very wide intervals. Use three or more."],
+    }
+    return verdicts + caveats.get(seeds, [])
 
 
 def _by_labels(rows: list[dict[str, Any]]) -> Chart | None:

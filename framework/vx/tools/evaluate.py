@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,14 @@ import torch
 from torch import Tensor
 
 from vx.components.options import Checker
-from vx.components.registry import datasets
+from vx.components.registry import Choice, datasets
 from vx.console import note, progress
+from vx.data.copies import find_copies
 from vx.data.dataset import Sample
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
 from vx.data.hashes import hash_images
+from vx.data.images import PixelCache
 from vx.data.labels import clean
 from vx.errors import Unreadable, UserError, did_you_mean, some
 from vx.recipe.load import read_tables
@@ -58,7 +61,7 @@ def evaluate(
         "classes": classifier.classes,
         **score(probabilities, _numbers(classifier, read), classifier.classes),
         "unreadable": unreadable,
-        "trained_on": _count_trained_on(home, read) if folder is not None else 0,
+        "trained_on": _count_trained_on(home, read, classifier.card.image_size) if folder is not None else 0,
     }
 
 
@@ -96,12 +99,17 @@ def _from_folder(classifier: Classifier, folder: Path, labels: Path | None) -> t
     return "folder" if split == "train" else split, samples
 
 
-def _from_run(run: Run, split: str) -> list[Sample]:
-    """The very images that the run had in a split, found again by their content."""
+def _dataset_of(run: Run) -> Choice:
     checker = Checker(run.folder)
     choice = checker.component(datasets, read_tables(run.folder / "recipe.toml")["dataset"], "dataset")
     checker.finish(f"The run's dataset is needed, or a FOLDER to score on. {run.folder / 'recipe.toml'}")
     assert choice
+    return choice
+
+
+def _from_run(run: Run, split: str) -> list[Sample]:
+    """The very images that the run had in a split, found again by their content."""
+    choice = _dataset_of(run)
     wanted = [row for row in run.images() if row[3] == split]
     names = {name for name, *_ in wanted}
     candidates = [s for part in load_dataset(choice).parts().values() for s in part if s.name in names]
@@ -138,14 +146,21 @@ def _numbers(classifier: Classifier, samples: Sequence[Sample]) -> Tensor:
     return torch.tensor([numbers[str(sample.label)] for sample in samples])
 
 
-def _count_trained_on(run: Run, samples: Sequence[Sample]) -> int:
+def _count_trained_on(run: Run, samples: Sequence[Sample], size: int) -> int:
     if not run.finished:
         return 0
     trained = run.hashes_in("train")
-    count = sum(key in trained for key in hash_images(samples))
-    if count:
+    seen = {row for row, key in enumerate(hash_images(samples)) if key in trained}
+    with suppress(UserError):  # The training images have moved or changed, and only their hashes are left.
+        # A dataset that is known by name alone might be downloaded just for this.
+        if any(isinstance(value, Path) for value in _dataset_of(run).options.values()):
+            known = _from_run(run, "train")
+            pixels = PixelCache([*known, *samples], size)
+            seen |= {row for row, _ in find_copies(pixels.images(samples), pixels.images(known))}
+    if seen:
         note(
-            f"The model was trained on {count} of these {len(samples)} images, so this score flatters it.",
+            f"The model was trained on {len(seen)} of these {len(samples)} images, or on copies of them, so "
+            "this score flatters it.",
             "yellow",
         )
-    return count
+    return len(seen)

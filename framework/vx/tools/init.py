@@ -40,7 +40,7 @@ def init(
     dataset.check()
     counts = Counter(sample.label for sample in dataset.train)
     sizes = {split: len(samples) for split, samples in dataset.parts().items()}
-    note(describe_counts(len(counts), sizes))
+    note(f"{describe_counts(len(counts), sizes)} They aren't opened until the run.")
     if counts:
         note(f"Labels: {some((f'{name}: {counts[name]}' for name in dataset.classes), 20)}.")
     if not labels and Path("labels.csv").exists():

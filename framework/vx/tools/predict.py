@@ -36,11 +36,13 @@ def write_predictions(
         write_rows(file, [["file", "label", "confidence", *others]])
         write_rows(file, ([a.file, *_cells(a, top_k, "{:.6f}")] for a in answers))
     else:
-        widths = [max(cell_len(plain(name)) for name in (*classes, "unreadable")), len("Confidence")] * top_k
-        file.write(_aligned(["Label", "Confidence"] * top_k, widths, "File"))
+        widths = [max(cell_len(plain(name)) for name in (*classes, "unreadable")), len("Confidence")]
+        file.write(_aligned(["Label", "Confidence"], widths, "File"))
         for answer in answers:
-            cells = _cells(answer, top_k, "{:>10.1%}")
-            file.write(_aligned([cells[0] or "unreadable", *cells[1:]], widths, str(answer.file)))
+            label, confidence, *others = _cells(answer, top_k, "{:>10.1%}")
+            file.write(_aligned([label or "unreadable", confidence], widths, str(answer.file)))
+            for start in range(0, len(others) if label else 0, 2):  # The runners-up go below, with no file.
+                file.write(_aligned(others[start : start + 2], widths, "").rstrip() + "\n")
 
 
 def _cells(answer: Prediction, top_k: int, number: str) -> list[str]:

@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import tomli_w
+from pydantic import BaseModel
 
 from vx.components.options import options_of
 from vx.components.registry import REGISTRIES, Choice, Registry
@@ -41,12 +42,16 @@ def describe(registry: Registry, name: str) -> tuple[str, list[tuple[str, str, s
         (
             option.name,
             "loss" if isinstance(option.default, Choice) else type_name(option.hint),
-            "required" if option.required else as_toml(option.default),
+            "required" if option.required else _describe_default(option.default),
             option.help,
         )
         for option in options
     ]
     return text.strip(), rows
+
+
+def _describe_default(value: Any) -> str:
+    return as_toml(value.model_dump(exclude_defaults=True) if isinstance(value, BaseModel) else value)
 
 
 def as_toml(value: Any) -> str:

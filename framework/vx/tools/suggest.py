@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from vx.console import note
+from vx.data.copies import pictures_of
 from vx.data.dataset import Dataset, Sample, natural
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
@@ -64,8 +65,10 @@ def suggest(
         note(remark, "yellow")
 
     taken = [sample for sample in samples if sample in pixels.keys and (sample in known or sample in listed)]
-    seen = {pixels.keys[sample] for sample in taken}
-    candidates = list({key: sample for sample, key in pixels.keys.items() if key not in seen}.values())
+    ordered = list(dict.fromkeys([*taken, *pixels.keys]))
+    candidates = [
+        ordered[row] for row in sorted(set(pictures_of(pixels.images(ordered)))) if row >= len(taken)
+    ]
     if not candidates:
         raise UserError(f"Every image in {folder} already has a label or a row in {target}.")
     classes = sorted(set(known.values()), key=natural)

@@ -1,6 +1,7 @@
 """Fitting linear heads on embeddings."""
 
 import warnings
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -55,19 +56,19 @@ def fit_head(strategy: HeadStrategy) -> float:
     return F.cross_entropy(F.linear(features, weight, bias), labels, ignore_index=-1).item()
 
 
-def folds(labels: Tensor, keys: list[str]) -> Tensor:
-    """A fold for each image, by turns within each class. Identical files share one."""
-    ordered = dict.fromkeys(key for _, key in sorted(zip(labels.tolist(), keys, strict=True)))
+def folds(labels: Tensor, pictures: Sequence[str]) -> Tensor:
+    """A fold for each image, by turns within each class. Images of the same picture share one."""
+    ordered = dict.fromkeys(key for _, key in sorted(zip(labels.tolist(), pictures, strict=True)))
     fold = {key: position % FOLDS for position, key in enumerate(ordered)}
-    return torch.tensor([fold[key] for key in keys])
+    return torch.tensor([fold[key] for key in pictures])
 
 
-def cross_validate(strategy: HeadStrategy) -> Tensor:
-    """Logits for each labelled image, from a head that was fitted without its label."""
+def cross_validate(strategy: HeadStrategy, originals: list[int]) -> Tensor:
+    """Logits for each labelled image, from a head that was fitted without its label or its copies'."""
     labeled = strategy.task.labeled
     features, labels = training_rows(strategy)
     logits = torch.zeros(len(labeled), len(strategy.task.classes))
-    fold_of = folds(labeled.labels, labeled.keys)
+    fold_of = folds(labeled.labels, labeled[originals].keys)
     for fold in fold_of.unique():
         hidden = (fold_of == fold).nonzero()[:, 0]
         logits[hidden] = F.linear(features[hidden], *strategy.fit(features, labels.index_fill(0, hidden, -1)))

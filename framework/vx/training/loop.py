@@ -15,7 +15,7 @@ from vx.errors import UserError
 from vx.recipe.schema import Train
 from vx.training import processes
 from vx.training.heads import fit_head
-from vx.training.model import place
+from vx.training.model import Model, place
 from vx.training.optimizer import build_optimizer, rate_factor
 from vx.training.scoring import Knn
 from vx.training.strategy import Epoch, HeadStrategy, Strategy
@@ -51,6 +51,8 @@ class Trainer:
     ) -> None:
         self.settings, self.validation, self.seed, self.origin = settings, validation, seed, origin
         self.hardware = strategy.task.hardware
+        if not isinstance(strategy.result(), Model):
+            raise UserError("A strategy's result() should be a vx.Model, such as a vx.Averaged's `module`.")
         device = self.hardware.device
         if processes.count() > 1 and device.type == "cuda":
             # torch's own conversion drops the activation that timm's BatchNorm layers hold.
@@ -106,7 +108,11 @@ class Trainer:
         )
         streams = strategy.streams()
         if not streams or not all(len(stream.images) for stream in streams):
-            raise UserError(f"{type(strategy).__name__} asks for a stream with no images, or for no stream.")
+            task = strategy.task
+            raise UserError(
+                f"{type(strategy).__name__} asks for no images, or for a stream that has none. The dataset "
+                f"has {len(task.labeled)} labelled and {len(task.unlabeled)} unlabelled training images."
+            )
         accumulate = self.settings.accumulate
         steps = max(math.ceil(self.sampler.batches_a_pass(streams[0]) / accumulate), self.settings.min_steps)
         feeds = [self.sampler.batches(stream, [*self.seed, number, i]) for i, stream in enumerate(streams)]

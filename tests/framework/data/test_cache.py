@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -106,6 +107,7 @@ def test_a_dataset_over_the_budget_streams_with_the_same_results(monkeypatch):
     cli("cache", "clear")
     monkeypatch.setenv("VX_CACHE_GB", "0.0001")
     streamed = vx.run(recipe)
+    assert 0 < len(multiprocessing.active_children()) <= os.cpu_count()  # One pool for all readers.
     assert same_weights(weights_of(streamed), weights_of(cached))
     assert streamed.result["test"] == cached.result["test"] and streamed.result["images"]["left_out"] == 1
     assert json.loads(cli("cache", "--json").out)["bytes"]["pixels"] < 100_000

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import vx
-from helpers import cli, picture, read_csv, write_photos
+from helpers import cli, picture, read_csv, tiny_recipe, write_photos
 from vx.tools import backbone, init
 from vx.tools.choosing import choose
 
@@ -114,3 +114,34 @@ def test_the_estimate_counts_a_picture_once_and_no_class_with_one_label(folder):
     Path("labels.csv").write_text("file,label\nblue_0,b\ncopy,b\nblue_1,b\nred_0,r\nred_1,r\ngreen_0,g")
     run = vx.run(vx.init(folder, labels="labels.csv"), ["model=small_net", "train.image_size=16"])
     assert run.result["cross_validation"]["images"] == 4 and "only one label: g" in run.result["notes"][-1]
+
+
+def write_with_smaller_copies(root, count):
+    """Classes that mean nothing, so only a leak can score well."""
+    for number in range(count):
+        folder, image = Path(root, "abcd"[number % 4]), picture(0, number, (96, 96))
+        folder.mkdir(parents=True, exist_ok=True)
+        image.save(folder / f"{number}.png")
+        image.resize((72, 72)).save(folder / f"{number}-small.jpg", quality=95)
+    return Path(root)
+
+
+def test_copies_neither_lift_the_estimate_nor_pass_as_new_images():
+    @vx.models.register("pixels")
+    def pixels(classes, image_size):
+        return vx.Model(torch.nn.Flatten(), 3 * image_size**2, classes)
+
+    folder = write_with_smaller_copies("photos", 24)
+    run = vx.run(tiny_recipe(folder, "linear_probe", model="pixels", split={"validation": 0, "test": 0}))
+    assert run.result["cross_validation"]["images"] == 24 and run.accuracy("cross_validation") < 0.6
+    new = write_photos("new", 3, ["a", "b"], start=100)
+    picture(0, 0, (96, 96)).resize((60, 60)).save(new / "a/copy.png")
+    assert vx.evaluate(run, new)["trained_on"] == 1
+    folder.rename("moved")
+    assert vx.evaluate(run, new)["images"] == 7
+
+
+def test_one_copy_of_a_picture_is_suggested(trained):
+    folder = write_with_smaller_copies("photos", 20)
+    files = [file for count in (8, 99) for file in vx.suggest(folder, count, model=trained).files]
+    assert sorted(int(Path(file).stem.removesuffix("-small")) for file in files) == list(range(20))
