@@ -22,6 +22,7 @@ def fit_linear(
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
 
     centre = features.mean(0)
     scale = (features - centre).norm(dim=1).mean().clamp_min(1e-12)
@@ -29,13 +30,16 @@ def fit_linear(
     present = labels.unique()
     bias[present] = 0
     if len(present) > 1:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # NumPy's and SciPy's BLAS threads would wait for work on the same cores, and slow it several times.
+        with (
+            threadpool_limits(1, "blas"),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few labels.
-            fitted = LogisticRegression(C=1 / decay, max_iter=300).fit(
-                ((features - centre) / scale).numpy(),
-                labels.numpy(),
-                None if weights is None else weights.numpy(),
-            )
+            # Heavier examples are a lighter penalty. scikit-learn's own option for it changes name.
+            heavier = (torch.ones(len(labels)) if weights is None else weights) / decay
+            scaled = (features - centre) / scale
+            fitted = LogisticRegression(max_iter=300).fit(scaled.numpy(), labels.numpy(), heavier.numpy())
         rows = present[-len(fitted.coef_) :]  # For two classes there is one row: the second's.
         weight[rows] = torch.from_numpy(fitted.coef_).float() / scale
         bias[rows] = torch.from_numpy(fitted.intercept_).float() - weight[rows] @ centre

@@ -19,7 +19,7 @@ def test_scores_match_scikit_learn_and_naive_formulas(seed):
     assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predicted))
     for key, expected in zip(
         ("precision", "recall", "f1"),
-        metrics.precision_recall_fscore_support(labels, predicted),
+        metrics.precision_recall_fscore_support(labels, predicted, average=None),
         strict=False,
     ):
         assert [row[key] for row in scores["per_class"].values()] == pytest.approx(expected)

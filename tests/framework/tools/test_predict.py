@@ -41,7 +41,7 @@ def test_formats_top_k_and_min_confidence(trained, photos):
     lines = cli("predict", trained.folder, photos / "red", "--json", "--top-k", 9).out.splitlines()
     answers = [json.loads(line) for line in lines]
     assert all(sum(each["confidence"] for each in a["top"]) == pytest.approx(1, abs=1e-5) for a in answers)
-    middle = (min(a["confidence"] for a in answers) + 1) / 2
+    middle = (min(a["confidence"] for a in answers) + max(a["confidence"] for a in answers)) / 2
     cli("predict", trained.folder, photos / "red", "--top-k", 2, "--min-confidence", middle, "--out", "p.csv")
     rows = read_csv("p.csv")
     assert [row["label"] == "unknown" for row in rows] == [a["confidence"] < middle for a in answers]
