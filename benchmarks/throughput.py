@@ -17,7 +17,8 @@ from torch.utils.flop_counter import FlopCounterMode
 import peers
 from measuring import measure, print_row
 from vx.recipe.load import load_recipe
-from vx.runs.prepare import Data, set_up
+from vx.runs.data import Data
+from vx.runs.prepare import set_up
 from vx.training.hardware import choose_hardware, keep_freed_memory
 from vx.training.loop import Trainer
 

@@ -44,7 +44,7 @@ def tiny_recipe(root, *stages, **tables):
         "dataset": {"name": "folder", "root": str(root)},
         "split": {"validation": 0.25, "test": 0.25},
         "model": {"name": "small_net", "width": 4},
-        "train": {"image_size": 16, "batch_size": 8, "epochs": 3, "optimizer": {"lr": 0.02}},
+        "train": {"image_size": 16, "batch_size": 8, "epochs": 3, "min_steps": 1, "optimizer": {"lr": 0.02}},
         "stage": [{"strategy": s} if isinstance(s, str) else s for s in stages or ["supervised"]],
     } | tables
 

@@ -51,7 +51,7 @@ def test_the_commands_for_a_folder_of_photos(page, monkeypatch):
     monkeypatch.setattr(backbone, "IMAGE_SIZE", 32)
     monkeypatch.setattr(init, "IMAGE_SIZE", 32)
     weights = timm.create_model(architecture, num_classes=0).state_dict()
-    monkeypatch.setattr(vx, "hub_weights", lambda _: weights)
+    monkeypatch.setattr(vx, "hub_weights", lambda *_: weights)
     write_photos("photos", 25, flat=True)
     write_photos("new-photos", 2, start=100, flat=True)
 

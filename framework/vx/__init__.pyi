@@ -42,6 +42,7 @@ from .tools.suggest import suggest as suggest
 from .training.heads import fit_linear as fit_linear
 from .training.model import Averaged as Averaged
 from .training.model import Model as Model
+from .training.pretrained import hub_weights as hub_weights
 from .training.processes import gather as gather
 from .training.scoring import Accuracy as Accuracy
 from .training.scoring import Knn as Knn
@@ -49,7 +50,6 @@ from .training.strategy import Epoch as Epoch
 from .training.strategy import HeadStrategy as HeadStrategy
 from .training.strategy import Strategy as Strategy
 from .training.task import Task as Task
-from .training.weights import hub_weights as hub_weights
 from .training.weights import load_weights as load_weights
 from .training.weights import read_weights as read_weights
 

@@ -1,16 +1,22 @@
-"""The cache folder: its size, its budget and clearing it."""
+"""The cache folder: its small records, its size, its budget and clearing it."""
 
+import json
 import os
+import re
 import time
+import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from vx.errors import UserError
-from vx.files import PARTIAL, cache_dir
+from vx.files import PARTIAL, cache_dir, read_json, write_json
 
-# The folder `splits` isn't here: it is tiny, and it keeps old images in their splits.
-KINDS = ("pixels", "embeddings", "hashes")
+KINDS = ("pixels", "embeddings", "hashes", "copies")
+# VX_CACHE may be shared with other programs, so only files with vx's own kinds of name are touched.
+OWN_FILE = re.compile(rf"[0-9a-f]{{8}}-[0-9a-f]{{12}}\.rows|[0-9a-f]{{32}}\.json|\.[0-9a-f]{{32}}\{PARTIAL}")
+OWN_FOLDER = re.compile(r"v\d+-([0-9a-f]{32}|[\d-]+(thumbnails)?|sha256|records)")
 DEFAULT_GB = 20
 
 
@@ -23,11 +29,33 @@ def budget() -> int:
         raise UserError(f"VX_CACHE_GB should be a number of gigabytes, not '{text}'.") from None
 
 
+def read_record(kind: str, name: str) -> Any:
+    """None if it is absent or damaged."""
+    with suppress(UserError, KeyError, TypeError):
+        saved = read_json(_record_path(kind, name))
+        if saved["check"] == _checksum(saved["value"]):
+            return saved["value"]
+    return None
+
+
+def write_record(kind: str, name: str, value: object) -> None:
+    with suppress(UserError):  # On Windows, another run may be reading it just now.
+        write_json(_record_path(kind, name), {"value": value, "check": _checksum(value)}, indent=None)
+
+
+def _record_path(kind: str, name: str) -> Path:
+    return cache_dir() / kind / "v1-records" / f"{name}.json"
+
+
+def _checksum(value: object) -> int:
+    return zlib.crc32(json.dumps(value).encode())
+
+
 def _files(kind: str) -> dict[Path, os.stat_result]:
     files = {}
     for path in (cache_dir() / kind).glob("v[0-9]*-*/*"):
         with suppress(OSError):  # Another run may have just removed it.
-            if path.suffix in (".rows", ".json", PARTIAL):
+            if OWN_FILE.fullmatch(path.name) and OWN_FOLDER.fullmatch(path.parent.name):
                 files[path] = path.stat()
     return files
 

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+PLAIN_SECONDS = 5.0
 NUMBER = re.compile(r"[-+\d.,%]*")
 
 # Under torchrun, only the first process speaks.
@@ -64,16 +66,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def progress(title: str, total: float | None, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Show a bar with the time left while the block runs; the value advances it."""
     if not stderr.is_terminal:
-        yield lambda _: None
+        yield _PlainProgress(title, total, done)
         return
     from rich import progress as bars
 
+    share_and_time = [bars.TaskProgressColumn(), bars.TimeRemainingColumn(), bars.TextColumn("left")]
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("left"),
+        *(share_and_time if total is not None else [bars.TextColumn("{task.completed:,.0f} done")]),
     )
     with bars.Progress(
         *columns, console=stderr, transient=True, refresh_per_second=4, redirect_stdout=False
@@ -81,6 +82,25 @@ def progress(title: str, total: float | None, done: float = 0) -> Iterator[Calla
         task = display.add_task(plain(title), total=total)
         display.update(task, completed=done)
         yield lambda amount: display.advance(task, amount)
+
+
+class _PlainProgress:
+    """For a log file: a line now and then, more seldom as the work goes on."""
+
+    def __init__(self, title: str, total: float | None, done: float) -> None:
+        self.title, self.total, self.done, self.done_before = title, total, done, done
+        self.began, self.due = time.monotonic(), PLAIN_SECONDS
+
+    def __call__(self, amount: float) -> None:
+        self.done += amount
+        if (seconds := time.monotonic() - self.began) < self.due:
+            return
+        self.due = seconds + min(60, max(PLAIN_SECONDS, seconds / 4))
+        if self.total:
+            left = seconds * (self.total - self.done) / (self.done - self.done_before)
+            note(f"{self.title}: {self.done / self.total:.0%}, {duration(max(0, left))} left")
+        else:
+            note(f"{self.title}: {self.done:,.0f} done")
 
 
 def duration(seconds: float) -> str:

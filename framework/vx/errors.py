@@ -8,6 +8,10 @@ class UserError(Exception):
     """A mistake in the user's input. The message gives the cause and the cure."""
 
 
+class Stopped(SystemExit):
+    """The user or the system asked vx to stop."""
+
+
 class Unreadable(Exception):
     """An image that can't be used. The message says why."""
 

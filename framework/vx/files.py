@@ -1,5 +1,6 @@
 """Where vx keeps things, and how it writes them without losing any."""
 
+import errno
 import json
 import os
 import uuid
@@ -40,9 +41,13 @@ def atomic(path: Path, mode: str = "wb", encoding: str | None = None) -> Iterato
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
+        cure = "Choose a place that you can write to"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cure = "Free some space"
+        elif isinstance(error, PermissionError) and path.exists():
+            cure = "If another program, such as a spreadsheet, has it open, close it there"
         raise UserError(
-            f"Can't write {path}: {error.strerror or error}. Nothing was overwritten. "
-            "Free some space or choose a place that you can write to, then try again."
+            f"Can't write {path}: {error.strerror or error}. Nothing was overwritten. {cure}, then try again."
         ) from error
 
 

@@ -1,12 +1,14 @@
 """CSV files that stay text when a spreadsheet opens them."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
-from vx.files import atomic
+from vx.errors import UserError
+from vx.files import atomic, read_text
 
 FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?$)[=+\-@\t\r]")
 
@@ -28,3 +30,14 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     with atomic(path, "w", "utf-8") as file:
         write_rows(file, [header])
         write_rows(file, rows)
+
+
+def read_csv(path: Path, *columns: str) -> list[dict[str, str]]:
+    """These columns of a file that `write_csv` wrote."""
+    try:
+        return [
+            {name: unescape(row[name]) for name in columns}
+            for row in csv.DictReader(io.StringIO(read_text(path)))
+        ]
+    except (csv.Error, KeyError, AttributeError) as error:
+        raise UserError(f"{path} is damaged. Restore it from a copy.") from error

@@ -19,8 +19,8 @@ from vx.data.dataset import Sample, from_arrays
 from vx.data.hashes import hash_images
 from vx.data.images import PixelCache
 from vx.recipe.schema import Train
+from vx.runs.data import load_dataset
 from vx.runs.model_file import build_model
-from vx.runs.prepare import load_dataset
 from vx.training.hardware import Hardware
 from vx.training.loop import Origin, Trainer
 from vx.training.model import Model
@@ -131,7 +131,7 @@ def _trainer(choice: Choice) -> Trainer:
     strategy = strategies.build(choice, model=model, task=task, class_counts=task.class_counts)
     assert isinstance(strategy, Strategy), "A strategy is a subclass of vx.Strategy."
     settings = Train.model_validate(
-        {"image_size": SIZE, "batch_size": 6, "epochs": EPOCHS, "optimizer": {"lr": 0.1}}
+        {"image_size": SIZE, "batch_size": 6, "epochs": EPOCHS, "min_steps": 1, "optimizer": {"lr": 0.1}}
     )
     return Trainer(strategy, settings, validation, (0,), Origin())
 

@@ -8,7 +8,7 @@ import vx
 from helpers import REPOSITORY
 
 LAYERS = [
-    *("errors", "files", "sheets", "console", "cache"),
+    *("errors", "files", "sheets", "console", "cache", "locks", "outputs"),
     *("components", "recipe", "data", "training", "pages", "runs", "tools", "testing", "cli", "__main__"),
 ]
 ENGINE = REPOSITORY / "framework" / "vx"

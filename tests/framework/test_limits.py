@@ -12,7 +12,7 @@ CAPPED = """
 import re, resource, sys
 from pathlib import Path
 import vx
-from vx.data.decode import decode
+from vx.data.decode import Decoder
 from vx.errors import Unreadable
 from vx.data.workers import in_parallel
 from vx.runs.model_file import read_model
@@ -21,7 +21,7 @@ used = int(re.search(r"VmData:\\s+(\\d+)", Path("/proc/self/status").read_text()
 resource.setrlimit(resource.RLIMIT_DATA, (used + 600_000_000,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 names = ["large.jpg", "large.png"] * 2 + ["bomb.png"]
-for result in in_parallel(lambda name: decode(Path(name), 224)[1], names):
+for result in in_parallel(lambda name: Decoder(224, with_thumbnail=True)(Path(name)).aspect, names):
     print(result)
 for read, name in ((vx.check, "dots.toml"), (vx.check, "deep.toml"), (read_model, "header.safetensors")):
     try:

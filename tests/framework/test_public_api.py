@@ -8,18 +8,18 @@ from helpers import REPOSITORY
 from vx.cli import cli
 
 FOR_USERS = {
-    "audit": "target set labels model check_labels out",
+    "audit": "target set labels model check_labels out layout label_column groups device",
     "check": "recipe set",
-    "compare": "recipes set seeds vary without_unlabeled out",
-    "embed": "run paths out precision",
-    "evaluate": "run folder labels",
-    "export": "run out",
-    "init": "folder labels unlabeled out pretrained",
+    "compare": "recipes set seeds vary without_unlabeled out metric device",
+    "embed": "run paths out precision device",
+    "evaluate": "run folder labels layout label_column groups device",
+    "export": "run out device",
+    "init": "folder labels unlabeled out pretrained layout label_column groups device",
     "load": "run device precision",
-    "preview": "recipe set stage out",
+    "preview": "recipe set stage out device",
     "report": "run out",
-    "run": "recipe set out resume",
-    "suggest": "folder count labels out model seed",
+    "run": "recipe set out resume device",
+    "suggest": "folder count labels out model seed layout label_column device",
 }
 RESULTS = "Classifier Prediction Run UserError"
 FOR_PLUGINS = """

@@ -15,7 +15,7 @@ from rich.console import Console
 import vx
 from vx.cli import looking, preparing, training, using
 from vx.console import wrapped
-from vx.errors import UserError, did_you_mean
+from vx.errors import Stopped, UserError, did_you_mean
 
 TAKE_A_RECIPE = ("run", "check", "preview", "compare")
 
@@ -39,9 +39,7 @@ class Commands(click.Group):
                 raise UserError(
                     "--plugin goes before the command, as in: vx --plugin FILE run RECIPE"
                 ) from None
-            if context.invoked_subcommand in TAKE_A_RECIPE and (
-                home := (HOMES | {"seed": "seed", "device": "device"}).get(key)
-            ):
+            if context.invoked_subcommand in TAKE_A_RECIPE and (home := (HOMES | {"seed": "seed"}).get(key)):
                 raise UserError(
                     f"{error.option_name} is a recipe's setting. Write: --set {home}=VALUE"
                 ) from None
@@ -75,7 +73,7 @@ for module in (preparing, training, using, looking):
 
 
 def _stop(number: int, _: FrameType | None) -> None:
-    raise SystemExit(128 + number)
+    raise Stopped(128 + number)
 
 
 def main() -> None:

@@ -8,6 +8,8 @@ import tempfile
 import time
 from contextlib import ExitStack
 
+from vx.data.workers import usable_cores
+
 GRACE_SECONDS = 0.5
 
 
@@ -19,7 +21,7 @@ def launch(arguments: list[str], devices: int) -> int:
     shared = {
         "TORCH_CPP_LOG_LEVEL": "ERROR",
         "USE_LIBUV": "0",  # torch's builds for Windows lack it.
-        "OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // devices)),
+        "OMP_NUM_THREADS": str(max(1, usable_cores() // devices)),
     } | dict(os.environ)
     shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(devices)}
     shared["LOCAL_WORLD_SIZE"] = str(devices)

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,6 +11,35 @@ set_option = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in train.epochs=5."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+device_option = click.option(
+    "--device",
+    metavar="NAME",
+    default="auto",
+    help="cpu, cuda, cuda:1 or mps.  [default: VX_DEVICE, or the fastest]",
+)
+labels_option = click.option(
+    "--labels", type=PATH, help="A CSV file with a column of files and one of labels."
+)
+layout_option = click.option(
+    "--layout",
+    type=click.Choice(["auto", "classes", "splits", "flat"]),
+    default="auto",
+    help="What the top folders are. With flat, their names mean nothing.",
+)
+label_column_option = click.option(
+    "--label-column", metavar="TITLE", help="The column of labels, if the file has several."
+)
+groups_option = click.option(
+    "--groups",
+    metavar="COLUMN|LEVEL|PATTERN",
+    default="true",
+    callback=lambda _, __, text: _parse_groups(text),
+    help="What stays in one split: a column, a folder level from 1 or a pattern in file names.",
+)
+
+
+def _parse_groups(text: str) -> bool | int | str:
+    return int(text) if text.isdecimal() else {"true": True, "false": False}.get(text, text)
 
 
 def print_json(value: object) -> None:
@@ -20,10 +48,3 @@ def print_json(value: object) -> None:
 
 def percent(value: float | None) -> str:
     return "" if value is None else f"{value:.1%}"
-
-
-def describe_score(title: str, scores: dict[str, Any]) -> str:
-    low, high = scores["interval"]
-    return (
-        f"{title}: {scores['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}, {scores['images']} images)"
-    )

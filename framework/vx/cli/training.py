@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 import vx
-from vx.cli.options import PATH, describe_score, json_option, percent, print_json, set_option
+from vx.cli.options import PATH, device_option, json_option, percent, print_json, set_option
 from vx.console import command_line, duration, note, plain, print_table, wrapped
 from vx.recipe.bundled import find_recipe
 from vx.runs.folder import RUNS, Run, default_folder
+from vx.runs.scores import METRICS, describe_scores
 
 
 @click.command()
@@ -19,7 +20,10 @@ from vx.runs.folder import RUNS, Run, default_folder
 @click.option("--out", type=PATH, help="The run's folder.  [default: runs/RECIPE]")
 @click.option("--resume", is_flag=True, help="Continue the run, or start it if there is nothing to continue.")
 @click.option("--devices", type=click.IntRange(1), default=1, help="Train in this many processes, one a GPU.")
-def run(recipe: str, settings: tuple[str, ...], out: Path | None, resume: bool, devices: int) -> None:
+@device_option
+def run(
+    recipe: str, settings: tuple[str, ...], out: Path | None, resume: bool, devices: int, device: str
+) -> None:
     """Train RECIPE: a file, or the name of a bundled recipe."""
     path, arguments, is_worker = find_recipe(recipe), sys.argv[1:], "RANK" in os.environ
     if out is None and not is_worker:
@@ -32,7 +36,7 @@ def run(recipe: str, settings: tuple[str, ...], out: Path | None, resume: bool, 
             from vx.cli.launch import launch
 
             click.get_current_context().exit(launch(arguments, devices))
-        finished = vx.run(path, settings, out=out, resume=resume)
+        finished = vx.run(path, settings, out=out, resume=resume, device=device)
     except SystemExit:
         command = command_line(*arguments, *([] if resume else ["--resume"]))
         note(f"Stopped. To continue:\n  {command}")
@@ -54,16 +58,17 @@ def print_summary(run: Run) -> None:
             "kNN" if stage["metric"] == "knn_accuracy" else "head",
             percent(stage["before"]),
             percent(stage["best"]),
+            percent(stage.get("best_balanced")),
             f"{stage['best_epoch']} of {stage['epochs']}",
             duration(stage["seconds"]),
         )
         for stage in result["stages"]
     ]
     if result["validation"]:
-        print_table(("Stage", "Scored by", "Before", "Validation", "Best epoch", "Time"), rows)
+        print_table(("Stage", "Scored by", "Before", "Validation", "Balanced", "Best epoch", "Time"), rows)
         click.echo()
     for split, title in run.score_titles().items():
-        click.echo(describe_score(title, result[split]))
+        click.echo(wrapped(describe_scores(title, result[split])))
     if not run.score_titles():
         click.echo("No score: no labelled images were held out.")
     elif result["scored_by"] == "head" and any(stage["used_unlabeled"] for stage in result["stages"]):
@@ -89,9 +94,10 @@ def check(recipe: str, settings: tuple[str, ...]) -> None:
 @set_option
 @click.option("--stage", help="Whose augmentation to show.  [default: the first]")
 @click.option("--out", type=PATH, default="preview.png", show_default=True)
-def preview(recipe: str, settings: tuple[str, ...], stage: str | None, out: Path) -> None:
+@device_option
+def preview(recipe: str, settings: tuple[str, ...], stage: str | None, out: Path, device: str) -> None:
     """Draw training images beside their augmented views."""
-    click.echo(plain(vx.preview(recipe, settings, stage=stage, out=out)))
+    click.echo(plain(vx.preview(recipe, settings, stage=stage, out=out, device=device)))
 
 
 @click.command()
@@ -105,6 +111,13 @@ def preview(recipe: str, settings: tuple[str, ...], stage: str | None, out: Path
     "--without-unlabeled", is_flag=True, help="Also train on the labelled images alone, for as long."
 )
 @click.option("--out", type=PATH, default=RUNS / "compare", show_default=True)
+@click.option(
+    "--metric",
+    default="score",
+    show_default=True,
+    help=f"What to rank on: {', '.join(METRICS)}. The score is the mean of the other two.",
+)
+@device_option
 @json_option
 def compare(
     recipes: tuple[str, ...],
@@ -113,11 +126,20 @@ def compare(
     vary: tuple[str, ...],
     without_unlabeled: bool,
     out: Path,
+    metric: str,
+    device: str,
     as_json: bool,
 ) -> None:
-    """Rank RECIPES on validation, over the same splits and seeds."""
+    """Rank RECIPES on validation, on the same splits and over several seeds."""
     found = vx.compare(
-        recipes, settings, seeds=seeds, vary=vary, without_unlabeled=without_unlabeled, out=out
+        recipes,
+        settings,
+        seeds=seeds,
+        vary=vary,
+        without_unlabeled=without_unlabeled,
+        out=out,
+        metric=metric,
+        device=device,
     )
     if as_json:
         print_json(found)
@@ -128,11 +150,15 @@ def compare(
             row["labels"],
             percent(row["validation"]["mean"]),
             "-".join(f"{100 * end:.1f}" for end in row["validation"]["interval"]),
+            percent(row["validation"]["accuracy"]),
+            percent(row["validation"]["balanced_accuracy"]),
             percent(row["test"] and row["test"]["mean"]),
             duration(row["seconds"]),
         )
         for row in found["variants"]
     )
     ranked_on = found["ranked_on"].replace("_", "-").capitalize()
-    print_table(("Recipe", "Labels", ranked_on, "95% interval", "Test", "Time"), rows)
-    click.echo(wrapped("\n".join(["", *found["verdicts"], f"The plots are in {found['page']}"])))
+    print_table(("Recipe", "Labels", ranked_on, "95% interval", "Accuracy", "Balanced", "Test", "Time"), rows)
+    click.echo(
+        wrapped("\n".join(["", found["ranking"], *found["verdicts"], f"The plots are in {found['page']}"]))
+    )

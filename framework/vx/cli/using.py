@@ -8,34 +8,52 @@ from typing import Any
 import click
 
 import vx
-from vx.cli.options import PATH, describe_score, json_option, percent, print_json
-from vx.console import plain, print_table
-from vx.files import atomic
+from vx.cli.options import (
+    PATH,
+    device_option,
+    groups_option,
+    json_option,
+    label_column_option,
+    labels_option,
+    layout_option,
+    percent,
+    print_json,
+)
+from vx.console import plain, print_table, wrapped
+from vx.errors import some
+from vx.runs.scores import describe_scores
 
 MAX_MATRIX_CLASSES = 12
 
 run_argument = click.argument("run", type=PATH)
 paths_argument = click.argument("paths", nargs=-1, required=True, type=PATH)
-PRECISIONS = click.Choice(["auto", "float32", "bfloat16"])
+PRECISIONS = click.Choice(["auto", "float32", "bfloat16", "float16"])
 
 
 @click.command()
 @run_argument
 @click.argument("folder", required=False, type=PATH)
-@click.option("--labels", type=PATH, help="A CSV file that labels FOLDER's images.")
+@labels_option
+@layout_option
+@label_column_option
+@groups_option
+@device_option
 @json_option
-def evaluate(run: Path, folder: Path | None, labels: Path | None, as_json: bool) -> None:
+def evaluate(run: Path, folder: Path | None, as_json: bool, **options: Any) -> None:
     """Score RUN on a labelled FOLDER, or on its own test split."""
-    scores = vx.evaluate(run, folder, labels=labels)
+    scores = vx.evaluate(run, folder, **options)
     if as_json:
         print_json(scores)
         return
-    title = {"folder": "Accuracy"}.get(scores["split"], f"{scores['split'].title()} accuracy")
-    click.echo(describe_score(title + " by kNN" * (scores["scored_by"] == "knn"), scores))
-    for key in ("balanced_accuracy", "top5_accuracy", "calibration_error"):
+    titles = {"folder": "Accuracy", "cross_validation": "The run's cross-validated estimate"}
+    title = titles.get(scores["split"], f"{scores['split'].title()} accuracy")
+    if scores["scored_by"] == "knn":
+        title += " by kNN"
+    click.echo(wrapped(describe_scores(title, scores)))
+    for key in ("top5_accuracy", "calibration_error"):
         if key in scores:
             click.echo(
-                f"{key.replace('_', ' ').replace('top5', 'top-5').capitalize()}: {percent(scores[key])}"
+                f"  {key.replace('_', ' ').replace('top5', 'top-5').capitalize()}: {percent(scores[key])}"
             )
     click.echo()
     rows = (
@@ -45,6 +63,13 @@ def evaluate(run: Path, folder: Path | None, labels: Path | None, as_json: bool)
     print_table(("Class", "Precision", "Recall", "F1", "Images"), rows)
     click.echo()
     _print_confusion(scores)
+    if others := scores["other_classes"]:
+        click.echo("\nNot in the scores, since the model has no such class:")
+        taken = (
+            (name, row["images"], some(f"{k} ({n})" for k, n in row["taken_for"].items()))
+            for name, row in others.items()
+        )
+        print_table(("Class", "Images", "Taken for"), taken)
 
 
 def _print_confusion(scores: dict[str, Any]) -> None:
@@ -73,6 +98,7 @@ def _print_confusion(scores: dict[str, Any]) -> None:
     "--min-confidence", type=click.FloatRange(0, 1), default=0.0, help="Answer 'unknown' below this."
 )
 @click.option("--precision", type=PRECISIONS, default="float32", show_default=True)
+@device_option
 def predict(
     run: Path,
     paths: tuple[Path, ...],
@@ -82,16 +108,16 @@ def predict(
     top_k: int,
     min_confidence: float,
     precision: str,
+    device: str,
 ) -> None:
     """Classify image files and folders with RUN's model."""
     from vx.tools.predict import SUFFIXES, check_target, write_predictions
 
-    if out:
-        check_target(out)
+    output = check_target(out) if out else None
     form = "jsonl" if as_json else form or (SUFFIXES[out.suffix.lower()] if out else "table")
-    classifier = vx.load(run, precision=precision)
+    classifier = vx.load(run, device=device, precision=precision)
     answers = classifier.stream(paths, top_k=top_k, min_confidence=min_confidence)
-    with atomic(out, "w", "utf-8") if out else nullcontext(sys.stdout) as file:
+    with output.open("w") if output else nullcontext(sys.stdout) as file:
         write_predictions(file, answers, form, classifier.classes, top_k)
     if out:
         click.echo(plain(out))
@@ -102,18 +128,20 @@ def predict(
 @paths_argument
 @click.option("--out", type=PATH, required=True, help="A .npz or .csv file.")
 @click.option("--precision", type=PRECISIONS, default="auto", show_default=True)
-def embed(run: Path, paths: tuple[Path, ...], out: Path, precision: str) -> None:
+@device_option
+def embed(run: Path, paths: tuple[Path, ...], out: Path, precision: str, device: str) -> None:
     """Write the features of image files and folders."""
-    count, width = vx.embed(run, paths, out=out, precision=precision).features.shape
+    count, width = vx.embed(run, paths, out=out, precision=precision, device=device).features.shape
     click.echo(plain(f"{out}: {count} images, {width} features each"))
 
 
 @click.command()
 @run_argument
 @click.option("--out", type=PATH, default="model.onnx", show_default=True, help=".onnx, .safetensors or .pth")
-def export(run: Path, out: Path) -> None:
+@device_option
+def export(run: Path, out: Path, device: str) -> None:
     """Write RUN's model as ONNX, or its backbone's weights."""
-    click.echo(plain(vx.export(run, out)))
+    click.echo(plain(vx.export(run, out, device=device)))
 
 
 @click.command()

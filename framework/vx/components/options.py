@@ -127,7 +127,7 @@ class Checker:
         plain = [option for option in options if option.name not in nested]
         for option in plain:  # A table changes only the settings that it names.
             if isinstance(option.default, BaseModel) and isinstance(given.get(option.name), dict):
-                given[option.name] = dict(option.default) | given[option.name]
+                given[option.name] = option.default.model_dump(exclude_unset=True) | given[option.name]
         checked = self.settings(_schema(plain), given, place, nested)
         if checked is None or None in nested.values():
             return None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vx.components.discovery import Entry, discover, first_line, normalize, read_summary
-from vx.errors import UserError, did_you_mean
+from vx.errors import Stopped, UserError, did_you_mean
 
 Factory = Callable[..., Any]
 F = TypeVar("F", bound=Factory)
@@ -81,7 +81,9 @@ class Registry:
             return self._registered[entry.name]
         try:
             factory: Factory = attrgetter(entry.attribute)(import_module(entry.module))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Stopped):
+                raise
             raise UserError(
                 f"The {self.singular} '{name}' can't be imported ({type(error).__name__}: {error}). "
                 f"Reinstall or repair the package {entry.package}."
@@ -119,3 +121,7 @@ def load_plugin_file(path: Path) -> None:
         spec.loader.exec_module(module)
     except SyntaxError as error:
         raise UserError(f"{error.filename}, line {error.lineno}: {error.msg}.") from error
+    except Stopped:
+        raise
+    except SystemExit as error:
+        raise UserError(f"The plugin {path} exited as it was imported ({error.code!r}).") from error

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vx.data import colour
-from vx.data.transfer import send
+from vx.data.transfer import memory_format, send
 from vx.recipe.schema import Augment
 
 Floats = NDArray[np.float64]
@@ -42,7 +42,7 @@ def augment(images: Tensor, aspects: Floats, size: int, settings: Augment, draws
     )
     if settings.cutout:
         views.masked_fill_(send(_squares(size, settings.cutout, cutout), views.device), 0.5)
-    return views.contiguous(memory_format=torch.channels_last)
+    return views.contiguous(memory_format=memory_format(views.device))
 
 
 def sample_affine(settings: Augment, aspects: Floats, draws: Floats) -> Floats:

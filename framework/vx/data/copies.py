@@ -1,97 +1,140 @@
-"""Finding copies of a picture, also ones that were resized or saved again.
+"""Finding copies of a picture, and shots of one thing: bursts, video frames, one part under several lights.
 
-A copy must be close to its original, and also stand out from the picture's other neighbours. So in a set
-where all pictures look alike, such as parts on a production line, only identical pixels count.
+Two images are laid over each other, and their fine detail is compared. It must agree far better than it
+does with the images' other look-alikes. So X-rays, or parts on a production line, stay apart.
 """
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from vx.data.images import Images
-from vx.data.neighbours import closest
+from vx.console import progress
+from vx.data.alignment import align, blur, detail, fine_mismatch, intricacy, mismatch
+from vx.data.candidates import KEPT, Candidates, Sketches
+from vx.data.precision import true_float32
 
-BLOCK = 32  # Few enough that their neighbours stay in the processor's cache.
-
-
-def find_copies(queries: Images, bank: Images) -> list[tuple[int, int]]:
-    """Positions (in `queries`, in `bank`) of the same picture. Strict enough to drop images on its word."""
-    pairs = []
-    for query, match, identical in _close(
-        queries, bank, lambda pixels: pixels - 128, tolerance=0.08, margin=4
-    ):
-        # Thumbnails can't tell fine textures or small marks apart.
-        first, second = queries.read("clean", [query]).float(), bank.read("clean", [match]).float()
-        allowed = 0 if identical else 0.3 * first.std((1, 2)).mean()
-        if _root_mean_square((first - second).flatten()) <= allowed:
-            pairs.append((query, match))
-    return pairs
-
-
-def pictures_of(images: Images) -> list[int]:
-    """For each image, the first position that has its picture: the same file, or a copy."""
-    first: dict[str, int] = {}
-    same_file = [(first.setdefault(key, row), row) for row, key in enumerate(images.keys)]
-    groups = join(len(images), same_file + find_copies(images, images))
-    originals = {row: group[0] for group in groups for row in group}
-    return [originals[row] for row in range(len(images))]
+# Mismatches, from 0 for the same picture to 1 for unrelated ones.
+NOISE = 0.007
+COPY = 0.04
+FRAME = 0.18
+PROMISING = 0.3
+PLAIN = 0.6  # Times its intricacy, the most that is ever allowed an image.
+# How many times worse an image must match its nearest look-alikes, or else the set at large.
+MARGIN, FAR_MARGIN = 3, 5
+SAMPLE = 160
+ROUNDS = (0, 3, 6, 12, 24)  # An image's further candidates are tried only while it keeps finding matches.
+COARSE, MEDIUM = 16, 24
+BLOCK = 512
+FINE, BLEND = 0, 1
 
 
-def join(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
-    """The sorted groups that pairs make of the numbers below `count`."""
-    from scipy.cluster.hierarchy import DisjointSet
+@dataclass(frozen=True)
+class Match:
+    first: int
+    second: int
+    mismatch: float
 
-    groups = DisjointSet(range(count))
-    for first, second in pairs:
-        groups.merge(first, second)
-    return [sorted(group) for group in groups.subsets()]
-
-
-def find_lookalikes(images: Images) -> list[tuple[int, int]]:
-    """Copies, and also ones that were brightened or slightly trimmed. For a person to look over."""
-
-    def standardise(pixels: Tensor) -> Tensor:
-        return (pixels - pixels.mean(1, keepdim=True)) / pixels.std(1, keepdim=True).clamp_min(1)
-
-    alike = [(a, b) for a, b, identical in _close(images, images, standardise, 0.35, 2.5) if not identical]
-    return sorted(
-        {(min(pair), max(pair)) for pair in alike + find_copies(images, images) if pair[0] != pair[1]}
-    )
+    @property
+    def is_copy(self) -> bool:
+        """Whether it is one picture, and not just one thing."""
+        return self.mismatch < COPY
 
 
-def _close(
-    queries: Images, bank: Images, prepare: Callable[[Tensor], Tensor], tolerance: float, margin: float
-) -> Iterator[tuple[int, int, bool]]:
-    """Pairs of different files whose thumbnails are near (False), or equal without standing out (True).
+def find_matches(thumbnails: Tensor) -> list[Match]:
+    """Enough pairs of positions to link all the images of each thing. No two may have the same pixels."""
+    with true_float32(), progress("Finding copies", 2) as advance:
+        search = _Search(thumbnails)
+        advance(1)
+        for start, stop in pairwise(ROUNDS):
+            search.try_candidates(start, stop)
+    return search.matches
 
-    `tolerance` is a share of the contrast. `margin` is how many times farther other pictures must be.
+
+def join(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """For each number below `count`, the smallest one that the pairs link it to."""
+    from scipy.sparse import coo_array, csgraph
+
+    first, second = torch.tensor(list(pairs), dtype=torch.long).view(-1, 2).T.numpy()
+    _, components = csgraph.connected_components(coo_array((first >= 0, (first, second)), (count, count)))
+    smallest: dict[int, int] = {}
+    return [smallest.setdefault(component, row) for row, component in enumerate(components.tolist())]
+
+
+class _Search:
+    """Mismatches and limits come in two columns: FINE, and a BLEND with coarser detail.
+
+    A pair may pass on either, since the finest detail of a smooth picture is mostly noise.
     """
-    if not len(queries) or not len(bank):
-        return
-    neighbours = min(48, max(12, len(bank) // 20))  # More look-alikes than this are a kind, not copies.
-    known = _thumbnails(bank, prepare)
-    sought = known if queries is bank else _thumbnails(queries, prepare)
-    matches = closest(sought, known, neighbours)
-    for rows in torch.arange(len(queries)).split(BLOCK):
-        block, found = sought[rows], matches[rows]
-        distance = _root_mean_square(known[found].sub_(block[:, None]))
-        contrast = block.view(len(rows), -1, 3).var(1).mean(1, keepdim=True).sqrt()
-        near = (distance < tolerance * contrast) & (distance * margin < distance[:, -1:])
-        for row, column in (near | (distance == 0)).nonzero().tolist():
-            query, match = int(rows[row]), int(found[row, column])
-            if queries.keys[query] != bank.keys[match]:
-                yield query, match, not near[row, column]
 
+    def __init__(self, thumbnails: Tensor) -> None:
+        self.thumbnails = thumbnails
+        small = torch.cat([blur(block.float(), COARSE, 0.4) for block in self.thumbnails.split(BLOCK)])
+        self.coarse = torch.cat([detail(block, COARSE, fine=0.55) for block in small.split(BLOCK)])
+        sketches = Sketches(small)
+        self.near, self.far = sketches.search(), sketches.search(among=SAMPLE)
+        self.limits = torch.full((len(thumbnails), 2), torch.nan)
+        self.active = torch.ones(len(thumbnails), dtype=torch.bool)
+        self.matches: list[Match] = []
 
-def _thumbnails(images: Images, prepare: Callable[[Tensor], Tensor]) -> Tensor:
-    rows = images.read("thumbnail").flatten(1).float()
-    for block in rows.split(BLOCK):
-        block.copy_(prepare(block))
-    return rows
+    def try_candidates(self, start: int, stop: int) -> None:
+        groups = torch.tensor(join(len(self.active), ((match.first, match.second) for match in self.matches)))
+        others = self.near.others[:, start:stop]
+        is_open = self.active[:, None] & (others >= 0)
+        is_joined = is_open & (groups[others] == groups[:, None])
+        rows, ranks = (is_open & ~is_joined).nonzero().T
+        others, mismatches = others[rows, ranks], self.compare(self.near, rows, ranks + start)
+        close = mismatches[:, FINE] < 1 / MARGIN
+        rows, others, mismatches = rows[close], others[close], mismatches[close]
+        self.measure_limits(torch.cat([rows, others]).unique())
+        passed = (mismatches + NOISE < self.limits[rows].minimum(self.limits[others])).any(1)
+        found = (column[passed].tolist() for column in (rows, others, mismatches[:, BLEND]))
+        self.matches += map(Match, *found)
+        self.active = is_joined.any(1).index_fill(0, rows[passed], True)
 
+    def measure_limits(self, rows: Tensor) -> None:
+        """The largest mismatch that still stands out, for each of these images."""
+        rows = rows[self.limits[rows, FINE].isnan()]
+        most = max(4, len(self.limits) // 4)  # More look-alikes than this are a kind, not one thing.
+        near = min(most, KEPT // 2)
+        limits = self.background(self.near, rows, [near, near * 3 // 2, 2 * near]) / MARGIN
+        # Plain pictures, such as digits, agree by chance, so they must agree more closely.
+        intricate = torch.cat([intricacy(self.thumbnails[block].float()) for block in rows.split(BLOCK)])[
+            :, None
+        ]
+        self.limits[rows] = limits.minimum(PLAIN * intricate + NOISE)
+        # A long burst or a video fills the nearest places itself. It stands out from the set as a whole,
+        # as parts on a line, which make up much of their set, don't.
+        crowded = limits[:, FINE] < FRAME
+        far = self.background(self.far, rows[crowded], [max(most, KEPT // 2)]) / FAR_MARGIN
+        self.limits[rows[crowded]] = self.limits[rows[crowded]].maximum(
+            far.minimum(FRAME * intricate[crowded])
+        )
 
-def _root_mean_square(values: Tensor) -> Tensor:
-    lengths: Tensor = values.norm(dim=-1)
-    return lengths / math.sqrt(values.shape[-1])
+    def background(self, candidates: Candidates, rows: Tensor, ranks: list[int]) -> Tensor:
+        """The best mismatch with the candidates at these ranks, or with the last ones of a shorter list."""
+        last = (candidates.others[rows] >= 0).sum(1, keepdim=True) - 1
+        chosen = last.clamp_min(0).minimum(torch.tensor(ranks))
+        mismatches = self.compare(candidates, rows.repeat_interleave(len(ranks)), chosen.flatten())
+        return mismatches.view(-1, len(ranks), 2).amin(1).where(last > 1, 1).clamp_max(1)
+
+    def compare(self, candidates: Candidates, rows: Tensor, ranks: Tensor) -> Tensor:
+        """Each image's mismatch with one of its candidates. Most are dismissed on coarse detail alone."""
+        others, poses = candidates.others[rows, ranks], candidates.poses(rows, ranks)
+        coarse, mismatches = torch.ones(len(rows)), torch.ones(len(rows), 2)
+        for block in torch.arange(len(rows)).split(2 * BLOCK):
+            fixed, moving = self.coarse[others[block]], self.coarse[rows[block]]
+            poses[block] = align(fixed, moving, poses[block], steps=3)
+            coarse[block] = mismatch(fixed, moving, poses[block])
+        for block in (coarse < PROMISING).nonzero()[:, 0].split(BLOCK // 2):
+            fixed, moving = self.thumbnails[others[block]].float(), self.thumbnails[rows[block]].float()
+            medium = detail(fixed, MEDIUM), detail(moving, MEDIUM)
+            better = align(*medium, poses[block], steps=3)
+            fine, rough = (
+                fine_mismatch(fixed, moving, better),
+                mismatch(*medium, better).minimum(coarse[block]),
+            )
+            mismatches[block] = torch.stack([fine, (fine * rough).clamp_min(0).sqrt()], 1)
+        return mismatches

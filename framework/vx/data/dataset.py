@@ -1,6 +1,7 @@
 """What a dataset plugin returns."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +16,15 @@ Pixels = NDArray[np.uint8]
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One image: a file, or a uint8 array of shape [H, W] or [H, W, 3]."""
+    """One image: a file, or a uint8 array of shape [H, W] or [H, W, 3].
+
+    Images with the same `group`, such as one patient's, are never split apart.
+    """
 
     name: str
     source: Path | Pixels
     label: str | None = None
+    group: str | None = None
 
 
 @dataclass
@@ -46,6 +51,9 @@ class Dataset:
             "test": self.test,
             "unlabeled": self.unlabeled,
         }
+
+    def samples(self) -> list[Sample]:
+        return [sample for part in self.parts().values() for sample in part]
 
     def check(self) -> None:
         if not any(self.parts().values()):
@@ -74,12 +82,16 @@ def from_arrays(
 
 def describe_counts(classes: int, sizes: Mapping[str, int]) -> str:
     words = {"train": "labelled", "unlabeled": "unlabelled", "validation": "validation", "test": "test"}
-    return (
-        f"{classes} classes; images: {', '.join(f'{sizes[split]} {word}' for split, word in words.items())}."
-    )
+    counts = ", ".join(f"{sizes[split]} {word}" for split, word in words.items())
+    return f"{classes or 'No'} classes; images: {counts}."
 
 
 def natural(text: str) -> tuple[list[int | str], str]:
     """A sort key that puts 2 before 10."""
     parts = re.split(r"(\d{1,100})", text.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], text
+
+
+def clean(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())

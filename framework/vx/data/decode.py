@@ -1,33 +1,32 @@
 """The one image loader and the one preprocessing, for training, scoring and prediction alike."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import hashlib
+from array import array
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from importlib.util import find_spec
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from vx.data.dataset import Pixels
+from vx.data.depth import Bounds, PixelRange, bounds_of, to_levels
+from vx.data.formats import Deep, check_size, open_bytes, orientation_of
+from vx.data.hashes import hash_bytes
 from vx.errors import Unreadable, UserError, some
 
-MAX_PIXELS = 256_000_000
-LARGE = 20_000_000
-VERSION = 1  # Part of every cache key. Raise it when a change here changes pixels.
+MAX_BYTES = 2_000_000_000
+LARGE = 20_000_000  # Pixels, or bytes in a file.
+THUMBNAIL = 48
+THUMBNAIL_DRAFT = 256  # Near the usual image sizes, so that one reading of a JPEG file serves both.
+VERSION = 2  # Part of every cache key. Raise it when a change here changes pixels.
 RESIZE_RULE = (
     "Turn the image upright by its EXIF tag, put any transparency on white, convert to RGB, and resize "
     "the whole image to image_size x image_size with Pillow's BICUBIC filter, without cropping. Open "
     "JPEG files with image.draft(None, (2 * image_size, 2 * image_size)) for identical pixels."
 )
-HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
-SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".avif", ".gif", ".bmp"),
-    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
-}
-# Pillow knows more formats, but some of them start other programs.
-FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000"]
-HEIC_HINT = "HEIC needs vx's heic extra: pip install pillow-heif"
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -37,81 +36,129 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-EXIF_ORIENTATION, TIFF_PHOTOMETRIC = 0x0112, 0x0106
-
-if find_spec("pillow_heif"):
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    SUFFIXES |= HEIC_SUFFIXES
-    FORMATS.append("HEIF")
-if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit refuses the photographs of 200-megapixel phones.
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
 
 _large_images = ThreadPoolExecutor(1)  # One at a time and in one thread, since each thread keeps its memory.
 
 Source = Path | Pixels | Image.Image
+Content = bytes | Pixels | Image.Image
 
 
-def decode(source: Source, size: int, sides: Iterable[int] = ()) -> tuple[list[Pixels], float]:
-    """The whole image as RGB squares [side, side, 3], and its width over its height.
+@dataclass(frozen=True)
+class Decoded:
+    squares: list[Pixels]  # The whole image in RGB, [side, side, 3] for each side that was asked for.
+    aspect: float  # Its width over its height.
+    bounds: Bounds | None  # Of its values, if it is deep.
+    thumbnail: Pixels | None = None  # Grey, and the same whatever the size, so that splits are too.
+    pixel_hash: int = 0  # The same for the same pixels in any file format.
 
-    `size` is what a network sees, and the only side by default. It decides how finely a JPEG file is read.
-    """
-    too_large = f"more than {MAX_PIXELS:,} pixels, the limit"
 
-    def squares(image: Image.Image) -> tuple[list[Pixels], float]:
-        rgb = _upright(image, _to_rgb(image))
-        resized = [rgb.resize((n, n), Image.Resampling.BICUBIC) for n in sides or [size]]
+@dataclass(frozen=True)
+class Decoder:
+    """`size` is what a network sees. It decides how finely a JPEG file is read."""
+
+    size: int
+    pixel_range: PixelRange = "image"
+    with_thumbnail: bool = False
+
+    def __call__(self, source: Source, sides: Sequence[int] | None = None, key: str | None = None) -> Decoded:
+        """`sides` default to the size. A file must have the content hash `key`, if one is given."""
+        sides = [self.size] if sides is None else sides
+        try:
+            if not isinstance(source, Path):
+                return self._decode(source, sides, alone=False)
+            length = source.stat().st_size
+            if length > MAX_BYTES:
+                raise Unreadable(f"more than {MAX_BYTES:,} bytes, the limit")
+            if length > LARGE:
+                return _large_images.submit(lambda: self._decode(_read(source, key), sides, True)).result()
+            return self._decode(_read(source, key), sides, alone=False)
+        except (Unreadable, MemoryError):
+            raise
+        except Exception as error:  # The decoders raise a dozen kinds.
+            raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+    def _decode(self, content: Content, sides: Sequence[int], alone: bool) -> Decoded:
+        image = self._open(content)
+        drafts = _draft_scales(image, self.size) if isinstance(content, bytes) else (1, 1)
+        _draft(image, drafts[0])
+        if not alone and isinstance(image, Image.Image) and image.width * image.height > LARGE:
+            return _large_images.submit(self._decode, content, sides, True).result()
+        rgb, bounds = self._upright_rgb(image)
+        squares = [np.asarray(rgb.resize((side, side), Image.Resampling.BICUBIC)) for side in sides]
         aspect = rgb.width / rgb.height
-        if image is not source:
-            image.close()
-        return [np.asarray(square) for square in resized], aspect
+        if not self.with_thumbnail:
+            return Decoded(squares, aspect, bounds)
+        if drafts[1] != drafts[0]:
+            rgb, _ = self._upright_rgb(_draft(self._open(content), drafts[1]))
+        thumbnail = np.asarray(rgb.convert("L").resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BICUBIC))
+        summary = thumbnail.tobytes() + array("I", rgb.histogram()).tobytes() + repr(bounds).encode()
+        return Decoded(squares, aspect, bounds, thumbnail, int(hashlib.sha256(summary).hexdigest()[:15], 16))
 
-    try:
-        with _open(source) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Unreadable(too_large)
-            if isinstance(source, Path):
-                image.draft(None, (2 * size, 2 * size))
-            if image.width * image.height > LARGE:
-                return _large_images.submit(squares, image).result()
-            return squares(image)
-    except Image.DecompressionBombError:
-        raise Unreadable(too_large) from None
-    except UnidentifiedImageError:
-        raise Unreadable(_why_unknown(source)) from None
-    except (Unreadable, MemoryError):
-        raise
-    except Exception as error:  # Pillow's decoders raise a dozen kinds.
-        raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
+    def _open(self, content: Content) -> Image.Image | Deep:
+        if isinstance(content, np.ndarray):
+            return self._open_array(content)
+        image = open_bytes(content) if isinstance(content, bytes) else content
+        if isinstance(image, Deep):
+            return image
+        check_size(*image.size)
+        if image.mode.startswith(("I", "F")):
+            return Deep.of(np.asarray(image), orientation=orientation_of(image))
+        return image
 
+    def _open_array(self, values: Pixels) -> Image.Image | Deep:
+        if values.ndim > 1 and values.shape[2:] in ((), (3,), (4,)):
+            if values.dtype == np.uint8:
+                return Image.fromarray(values)
+            if isinstance(self.pixel_range, tuple) and values.dtype.kind in "uif":
+                return Deep.of(values)
+        raise Unreadable(f"an array of {values.dtype} {list(values.shape)}, not of uint8 [height, width, 3]")
 
-@contextmanager
-def _open(source: Source) -> Iterator[Image.Image]:
-    if isinstance(source, Path):
-        with source.open("rb") as file:  # Given a path, Pillow scrambles some rotated TIFF files.
-            yield Image.open(file, formats=FORMATS)
-    elif isinstance(source, Image.Image):
-        yield source
-    elif source.dtype == np.uint8 and source.ndim > 1 and source.shape[2:] in ((), (3,), (4,)):
-        yield Image.fromarray(source)
-    else:
-        raise Unreadable(f"an array of {source.dtype} {list(source.shape)}, not of uint8 [height, width, 3]")
-
-
-def _why_unknown(source: Source) -> str:
-    with Path(str(source)).open("rb") as file:
-        start = file.read(12)
-    if start[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1") and "HEIF" not in FORMATS:
-        return HEIC_HINT
-    return "not an image" if start else "an empty file"
+    def _upright_rgb(self, image: Image.Image | Deep) -> tuple[Image.Image, Bounds | None]:
+        if isinstance(image, Deep):
+            bounds = bounds_of(image.values)
+            rgb, orientation = _on_white(_flatten(image, bounds, self.pixel_range)), image.orientation
+        else:
+            image.load()
+            rgb, bounds, orientation = _on_white(image), None, orientation_of(image)
+        return rgb.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else rgb, bounds
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    image.load()
-    if image.mode.startswith(("I", "F")):
-        return _deep_grey_to_rgb(image)
+def _read(path: Path, key: str | None) -> bytes:
+    content = path.read_bytes()
+    if key and hash_bytes(content) != key:
+        raise Unreadable("it has changed since vx first looked at it")
+    return content
+
+
+def _draft_scales(image: Image.Image | Deep, size: int) -> tuple[int, ...]:
+    """How many times smaller a JPEG file can be read, for the size and for the thumbnail.
+
+    Other formats are read whole: asked for a draft, HEIC would give its own thumbnail.
+    """
+    if not isinstance(image, JpegImageFile):
+        return 1, 1
+    spare = (min(image.size) // (2 * side) for side in (size, THUMBNAIL_DRAFT))
+    return tuple(next((scale for scale in (8, 4, 2) if times >= scale), 1) for times in spare)
+
+
+def _draft(image: Image.Image | Deep, scale: int) -> Image.Image | Deep:
+    if scale > 1 and isinstance(image, Image.Image):
+        image.draft(None, (image.width // scale, image.height // scale))
+    return image
+
+
+def _flatten(deep: Deep, bounds: Bounds, pixel_range: PixelRange) -> Image.Image:
+    levels = to_levels(deep.values, bounds, pixel_range)
+    if deep.inverted:
+        levels = 255 - levels
+    image = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+    if deep.opacity is not None:
+        opaque = float(deep.opacity.max()) or 1.0
+        image.putalpha(Image.fromarray(to_levels(deep.opacity, (0, opaque), (0, opaque))))
+    return image
+
+
+def _on_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         straight = {"La": "LA"}.get(image.mode, "RGBA")
         rgba = image.convert(straight).convert("RGBA") if image.mode != "RGBA" else image
@@ -119,29 +166,6 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         white.paste(rgba, mask=rgba)
         return white
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _deep_grey_to_rgb(image: Image.Image) -> Image.Image:
-    """Pillow's `convert` would clip everything above 255 to white."""
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    low, high = min(float(values.min()), 0), float(values.max())
-    # Floats and 32-bit TIFF files don't say where white is. Take the usual range that nearly fits.
-    ranges = {"F": (1, 255, 65535), "I": (255, 65535) if image.format == "TIFF" else (65535,)}
-    white = next((limit for limit in ranges.get(image.mode, (65535,)) if high <= 2 * limit), high)
-    low = low if low < -white / 2 or image.mode != "F" else 0
-    grey = ((values - low) * (255 / (white - low))).round().clip(0, 255).astype(np.uint8)
-    if getattr(image, "tag_v2", {}).get(TIFF_PHOTOMETRIC) == 0:  # White is zero.
-        grey = 255 - grey
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey).convert("RGB")
-
-
-def _upright(original: Image.Image, rgb: Image.Image) -> Image.Image:
-    turn = None
-    with suppress(Exception):  # Damaged metadata doesn't spoil good pixels.
-        turn = UPRIGHT.get(original.getexif().get(EXIF_ORIENTATION, 1))
-    return rgb if turn is None else rgb.transpose(turn)
 
 
 def describe_unreadable(reasons: Mapping[str, str]) -> str:

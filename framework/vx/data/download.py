@@ -3,13 +3,15 @@
 import shutil
 import tarfile
 import textwrap
+import time
 from pathlib import Path
-
-from filelock import FileLock
 
 from vx.console import note
 from vx.errors import UserError
 from vx.files import data_dir
+from vx.locks import Busy, holding
+
+TIMEOUT = 30  # Seconds without a byte.
 
 
 def download_failed(address: str, folder: Path, cause: object) -> UserError:
@@ -25,30 +27,35 @@ def download_failed(address: str, folder: Path, cause: object) -> UserError:
 def download(address: str, sha256: str, folder: str) -> Path:
     """The path of `folder` in VX_DATA. If absent, it is unpacked from the tar archive at `address`."""
     target = data_dir() / folder
-    if target.is_dir():
-        return target
-    import pooch
-
-    scratch = target.with_name(f".{folder}.download")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f".{folder}.lock")):
-            if target.is_dir():  # Another run fetched it while this one waited.
-                return target
-            note(f"Downloading {address} into {target.parent}")
-            pooch.get_logger().setLevel("WARNING")
-            shutil.rmtree(scratch, ignore_errors=True)
+        while not target.is_dir():
+            target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                fetch = pooch.HTTPDownloader(timeout=30)
-                archive = pooch.retrieve(address, f"sha256:{sha256}", "archive", scratch, downloader=fetch)
-                with tarfile.open(archive) as tar:
-                    _unpack(tar, scratch)
-                (scratch / folder).rename(target)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+                with holding(target.with_name(f".{folder}.lock")):
+                    if not target.is_dir():
+                        _fetch(address, sha256, target)
+            except Busy:  # Another run is fetching it.
+                time.sleep(1)
     except (OSError, ValueError, EOFError, tarfile.TarError) as error:
         raise download_failed(address, target.parent, error) from error
     return target
+
+
+def _fetch(address: str, sha256: str, target: Path) -> None:
+    import pooch
+
+    note(f"Downloading {address} into {target.parent}")
+    pooch.get_logger().setLevel("WARNING")
+    scratch = target.with_name(f".{target.name}.download")
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        fetch = pooch.HTTPDownloader(timeout=TIMEOUT)
+        archive = pooch.retrieve(address, f"sha256:{sha256}", "archive", scratch, downloader=fetch)
+        with tarfile.open(archive) as tar:
+            _unpack(tar, scratch)
+        (scratch / target.name).rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _unpack(tar: tarfile.TarFile, folder: Path) -> None:

@@ -6,14 +6,13 @@ import stat
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from vx.cache import read_record, write_record
 from vx.data.dataset import Sample
 from vx.data.workers import in_parallel
-from vx.errors import Unreadable, UserError
-from vx.files import cache_dir, read_json, write_json
+from vx.errors import Unreadable
 
 SETTLED_SECONDS = 2  # On a coarse clock, a file this young could change again and keep its time.
 
@@ -30,19 +29,15 @@ def hash_images(samples: Sequence[Sample]) -> list[str | Unreadable]:
         if isinstance(sample.source, Path):
             folders[sample.source.parent][index] = sample.source
         else:
-            content = str(sample.source.shape).encode() + sample.source.tobytes()
-            hashes[index] = hashlib.sha256(content).hexdigest()[:32]
+            hashes[index] = hash_bytes(str(sample.source.shape).encode() + sample.source.tobytes())
     for folder, files in folders.items():
         hashes.update(_hash_folder(folder, files))
     return [hashes[index] for index in range(len(samples))]
 
 
 def _hash_folder(folder: Path, files: dict[int, Path]) -> dict[int, str | Unreadable]:
-    record = cache_dir() / "hashes" / "v1-sha256" / f"{digest(folder.resolve())}.json"
-    known: dict[str, Any] = {}
-    with suppress(UserError, KeyError, TypeError):  # Absent or damaged: the files are hashed again.
-        saved = read_json(record)
-        known = saved["files"] if saved["check"] == digest(saved["files"]) else {}
+    record = digest(folder.resolve())
+    known: dict[str, Any] = read_record("hashes", record) or {}
     hashes: dict[int, str | Unreadable] = {}
     changed: dict[int, list[int]] = {}
     for index, path in files.items():
@@ -67,9 +62,12 @@ def _hash_folder(folder: Path, files: dict[int, Path]) -> dict[int, str | Unread
         if isinstance(hashes[index], str) and stamp[-1] < settled
     }
     if fresh:
-        with suppress(UserError):  # On Windows, another run may be reading the record just now.
-            write_json(record, {"files": known | fresh, "check": digest(known | fresh)}, indent=None)
+        write_record("hashes", record, known | fresh)
     return hashes
+
+
+def hash_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def hash_file(path: Path) -> str:

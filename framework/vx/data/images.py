@@ -7,76 +7,120 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from vx import cache
 from vx.console import note, progress
 from vx.data.dataset import Sample
-from vx.data.decode import decode
-from vx.data.hashes import hash_images
+from vx.data.decode import THUMBNAIL, Decoder
+from vx.data.depth import PixelRange, common_range
+from vx.data.hashes import digest, hash_images
 from vx.data.store import Store
 from vx.data.streaming import decode_again
 from vx.data.workers import in_parallel, map_ahead, worker_processes
-from vx.errors import Unreadable
+from vx.errors import Unreadable, UserError
 
-THUMBNAIL = 16
 NO_LABEL = -1
+SUMMARY = [
+    ("thumbnail", np.uint8, (THUMBNAIL, THUMBNAIL)),
+    ("pixel_hash", np.int64, ()),
+    ("aspect", np.float32, ()),
+    ("bounds", np.float64, (2,)),  # NaN unless the image is deep.
+]
 
 
 def _row(sides: dict[str, int]) -> np.dtype[Any]:
-    return np.dtype([*((name, np.uint8, (n, n, 3)) for name, n in sides.items()), ("aspect", np.float32)])
+    return np.dtype([*((name, np.uint8, (n, n, 3)) for name, n in sides.items()), *SUMMARY])
 
 
 class PixelCache:
-    """For each readable image: the square that is scored, one to cut crops from, and a thumbnail.
+    """For each readable image: the square that is scored, one to cut crops from, and its SUMMARY.
 
     If the squares don't fit the cache's budget, it `reads_files`: they are decoded at each use.
     """
 
-    def __init__(self, samples: Sequence[Sample], size: int) -> None:
-        self.size = size
+    def __init__(self, samples: Sequence[Sample], size: int, pixel_range: PixelRange = "image") -> None:
+        self.size, self.pixel_range = size, pixel_range
         hashes = dict(zip(samples, hash_images(samples), strict=True))
         self._sources = {key: sample.source for sample, key in hashes.items() if isinstance(key, str)}
         # Small crops of a small square would be blurred, so they get a larger one if the images are larger.
         sources = self._sources.values()
         native = max((max(s.shape[:2]) if isinstance(s, np.ndarray) else 128 for s in sources), default=0)
-        self._sides = {"clean": size, "thumbnail": THUMBNAIL}
+        self._sides = {"clean": size}
         self.crop_size = max(size, min(2 * size, 128, native))
         if self.crop_size > size:
             self._sides["crop"] = self.crop_size
         self.reads_files = len(sources) * _row(self._sides).itemsize > cache.budget()
         if self.reads_files:
             note(f"At {size} px, the images exceed the cache's budget (VX_CACHE_GB), so they are streamed.")
-        kept = {"thumbnail": THUMBNAIL} if self.reads_files else self._sides
-        name = f"{size}-thumbnails" if self.reads_files else "-".join(map(str, kept.values()))
-        self._store = Store("pixels", name, _row(kept), self._sources)
-        failures = self._fill(kept)
+        kept = {} if self.reads_files else self._sides
+        self._store = Store("pixels", digest(size, kept, pixel_range), _row(kept), self._sources)
+        failures = self._fill(list(kept.values()))
         outcomes = {s: failures.get(key, key) if isinstance(key, str) else key for s, key in hashes.items()}
         self.keys = {sample: key for sample, key in outcomes.items() if isinstance(key, str)}
         self.unreadable = {sample: str(why) for sample, why in outcomes.items() if not isinstance(why, str)}
 
-    def _fill(self, kept: dict[str, int]) -> dict[str, Unreadable]:
+    def _fill(self, sides: list[int]) -> dict[str, Unreadable]:
         missing = [key for key in self._sources if key not in self._store]
         failures: dict[str, Unreadable] = {}
+        decode = Decoder(self.size, self.pixel_range, with_thumbnail=True)
 
         def decoded() -> Iterator[tuple[str, tuple[Any, ...]]]:
-            results = in_parallel(lambda key: decode(self._sources[key], self.size, kept.values()), missing)
+            results = in_parallel(lambda key: decode(self._sources[key], sides, key), missing)
             with progress("Reading images", len(missing)) as advance:
-                for key, result in zip(missing, results, strict=True):
+                for key, image in zip(missing, results, strict=True):
                     advance(1)
-                    if isinstance(result, Unreadable):
-                        failures[key] = result
+                    if isinstance(image, Unreadable):
+                        failures[key] = image
                     else:
-                        yield key, (*result[0], result[1])
+                        summary = image.thumbnail, image.pixel_hash, image.aspect, image.bounds or np.nan
+                        yield key, (*image.squares, *summary)
 
         self._store.add(decoded())
         return failures
 
+    def range_of(self, samples: Iterable[Sample]) -> PixelRange:
+        """One range for the deep images among these, if there are any."""
+        deep = self._deep_bounds(samples)
+        return common_range(deep) if len(deep) else "image"
+
+    def in_range(self, pixel_range: PixelRange) -> "PixelCache":
+        """The same images, with the deep ones read again on this range."""
+        if pixel_range == self.pixel_range or self.range_of(self.keys) == "image":
+            return self
+        return self.again(self.size, pixel_range)
+
+    def again(self, size: int, pixel_range: PixelRange) -> "PixelCache":
+        """The readable images once more. None may have changed in between."""
+        later = PixelCache(list(self.keys), size, pixel_range)
+        if changed := [sample.name for sample, key in self.keys.items() if later.keys.get(sample) != key]:
+            raise UserError(f"{changed[0]} changed while vx was reading it. Try again.")
+        later.unreadable = self.unreadable
+        return later
+
+    def describe_range(self, pixel_range: PixelRange) -> list[str]:
+        """What a user should know of the deep images on this range."""
+        bounds = self._deep_bounds(self.keys)
+        if isinstance(pixel_range, str) or not len(bounds):
+            return []
+        black, white = pixel_range
+        text = f"{len(bounds)} images have over 8 bits. {black:g} is read as black and {white:g} as white."
+        levels = 255 * np.ptp(bounds.clip(black, white), axis=1) / (white - black)
+        if flat := int(((levels < 4) & (np.ptp(bounds, axis=1) > 0)).sum()):
+            text += f" {flat} of them are nearly blank on that range: are they in other units?"
+        return [text]
+
+    def _deep_bounds(self, samples: Iterable[Sample]) -> NDArray[np.float64]:
+        bounds = self._store.read([self.keys[sample] for sample in samples], "bounds")
+        deep: NDArray[np.float64] = bounds[~np.isnan(bounds[:, 0])]
+        return deep
+
     def read(self, keys: Sequence[str], field: str) -> Tensor:
         field = "clean" if field == "crop" and field not in self._sides else field
-        if not self.reads_files or field not in ("clean", "crop"):
+        if not self.reads_files or field not in self._sides:
             return torch.from_numpy(self._store.read(keys, field))
-        work = partial(decode_again, size=self.size, side=self._sides[field])
+        work = partial(decode_again, Decoder(self.size, self.pixel_range), self._sides[field])
         squares = worker_processes().map(work, [self._sources[key] for key in keys], keys, chunksize=4)
         return torch.from_numpy(np.stack(list(squares)))
 
@@ -116,8 +160,12 @@ class Images:
     def crop_size(self) -> int:
         return self._cache.crop_size
 
+    @property
+    def pixel_range(self) -> PixelRange:
+        return self._cache.pixel_range
+
     def read(self, field: str = "clean", positions: Sequence[int] | None = None) -> Tensor:
-        """`clean`, `crop` or `thumbnail` as uint8 [N, side, side, 3], or `aspect` as [N]."""
+        """`clean` or `crop` as uint8 [N, side, side, 3], or a field of SUMMARY."""
         return self._cache.read(self.keys if positions is None else [self.keys[i] for i in positions], field)
 
     def read_each(self, field: str, batches: Iterable[Sequence[int]]) -> Iterator[Tensor]:

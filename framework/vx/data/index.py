@@ -4,19 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 CELL = 128  # Rows in a cell, on average.
-PROBES = 16  # Cells that a query looks in. So its cost doesn't grow with the bank.
 
 Rows = NDArray[np.float32]
 
 
-def search(queries: Rows, bank: Rows, k: int, by_distance: bool) -> tuple[Rows, NDArray[np.int64]]:
+def search_cells(queries: Rows, bank: Rows, k: int, probes: int) -> tuple[Rows, NDArray[np.int64]]:
     """Scores and positions [Q, k], best first. A position is -1 where the cells held fewer than k rows."""
     import faiss
 
-    width, metric = bank.shape[1], faiss.METRIC_L2 if by_distance else faiss.METRIC_INNER_PRODUCT
+    width, metric = bank.shape[1], faiss.METRIC_INNER_PRODUCT
     centres = faiss.IndexFlat(width, metric)
     index = faiss.IndexIVFFlat(centres, width, max(1, len(bank) // CELL), metric)
-    index.cp.max_points_per_centroid, index.nprobe = 40, PROBES
+    index.cp.max_points_per_centroid, index.nprobe = 40, probes
     index.train(bank)
     index.add(bank)
     scores, found = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)

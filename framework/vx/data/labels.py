@@ -1,156 +1,170 @@
-"""Reading a labels CSV as people and spreadsheets save it."""
+"""What a labels file says of each image: its class, and perhaps its group."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from vx.data.dataset import Sample
-from vx.errors import UserError
-from vx.files import read_text
-from vx.sheets import unescape
+from vx.data.dataset import Sample, clean
+from vx.data.finder import FileFinder
+from vx.data.table import Row, Table, plain_title, read_table
+from vx.errors import UserError, did_you_mean, some
 
-FILE_HEADERS = ("file", "filename", "filepath", "path", "image", "imagepath", "imagename", "imageid", "id")
-LABEL_HEADERS = ("label", "labels", "class", "classname", "category")
+LABEL_TITLES = ("label", "labels", "class", "classname", "category", "labelname", "target")
+GROUP_TITLE = re.compile(r"(?:id)?(group|patient|subject|video|case)(?:u?id|no|nr|num|number|name)?")
+GROUP_WORDS = ("group", "patient", "subject", "video", "case")
+NO_CLASS_TITLES = ("unlabeled", "unlabelled")
+YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
+PREDICTION_TITLES = ["file", "label", "confidence"]
 MAX_PROBLEMS = 10
+CHOOSE = "Name it with dataset.label_column, or --label-column."
 
 
-@dataclass(frozen=True)
-class Row:
-    line: int
-    file: str
-    label: str
-    cells: list[str]
-
-
-@dataclass(frozen=True)
+@dataclass
 class Sheet:
-    rows: list[Row]
-    delimiter: str
-    header: list[str]
-    columns: tuple[int, int]  # Of the file and of the label.
-
-
-def clean(text: str) -> str:
-    """One spelling for text that looks the same."""
-    return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
-
-
-def read_sheet(path: Path) -> Sheet:
-    text = read_text(path)
-    for delimiter in ",;\t|":
-        for number, line in enumerate(text.split("\n")[:50], 1):
-            titles = [re.sub(r"[\W_]", "", cell.casefold()) for cell in line.split(delimiter)]
-            file_column, label_column = (
-                next((titles.index(name) for name in names if name in titles), None)
-                for names in (FILE_HEADERS, LABEL_HEADERS)
-            )
-            if file_column is not None and label_column is not None:
-                if titles.count(titles[label_column]) > 1:
-                    raise UserError(
-                        f"{path}, line {number}: two columns are called '{titles[label_column]}'."
-                    )
-                rows = _rows(path, text, delimiter, number, (file_column, label_column))
-                return Sheet(
-                    rows,
-                    delimiter,
-                    next(csv.reader([line], delimiter=delimiter)),
-                    (file_column, label_column),
-                )
-    raise UserError(f"{path} has no header row. Start it with the line: file,label")
-
-
-def _rows(path: Path, text: str, delimiter: str, header_line: int, columns: tuple[int, int]) -> list[Row]:
-    lines = io.StringIO(text).readlines()[header_line - 1 :]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, line = [], header_line
-    try:
-        header = next(reader)
-        for cells in reader:
-            line = header_line - 1 + reader.line_num
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise UserError(
-                    f"{path}, line {line}: more cells than the header has. Put quotes around text "
-                    f"that holds {delimiter!r}."
-                )
-            file, label = (cells[column].strip() if column < len(cells) else "" for column in columns)
-            if (file or label) and cells != header:
-                rows.append(Row(line, unescape(file), clean(unescape(label)), cells))
-    except csv.Error as error:
-        raise UserError(f"{path}, after line {line}: {error}. Check the quotes there.") from error
-    return rows
-
-
-class FileFinder:
-    """Finds the image that a cell names: by path, else by file name, else by name without extension."""
-
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        self._by_name: defaultdict[str, list[tuple[Sample, str]]] = defaultdict(list)
-        for sample in samples:
-            path = self._spelling(str(sample.source))
-            for form in {path, str(PurePosixPath(path).with_suffix(""))}:
-                self._by_name[form.rpartition("/")[2].casefold()].append((sample, form))
-
-    @staticmethod
-    def _spelling(path: str) -> str:
-        return str(PurePosixPath(unicodedata.normalize("NFC", path).replace("\\", "/")))
-
-    def find(self, cell: str) -> list[Sample]:
-        typed = self._spelling(cell)
-        named = self._by_name.get(typed.rpartition("/")[2].casefold(), [])
-        tail = "/" + re.sub(r"^(\.\./|/)+", "", typed)
-        is_full = re.match(r"/|[A-Za-z]:/", typed)  # Perhaps from another computer.
-        return (
-            [sample for sample, _ in named if self._spelling(sample.name) == typed]
-            or [sample for sample, path in named if path.endswith(tail)]
-            or [sample for sample, path in named if path.casefold().endswith(tail.casefold())]
-            or [sample for sample, _ in named if is_full and tail.endswith("/" + self._spelling(sample.name))]
-        )
-
-
-def _loosely(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+    table: Table
+    label_columns: list[int]  # One, or one for each class, or none if the file gives only groups.
+    group_column: int | None
+    rows: dict[Sample, Row] = field(default_factory=dict)  # The last row of each image that it lists.
+    labels: dict[Sample, str] = field(default_factory=dict)
+    groups: dict[Sample, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
-    """The label of each of `samples` that the CSV file gives one."""
+    """The label of each of `samples` that the file gives one."""
+    return read_sheet(path, samples).labels
+
+
+def read_sheet(
+    path: Path, samples: Sequence[Sample], label_column: str | None = None, group_column: str | None = None
+) -> Sheet:
+    """A column that isn't named is found by its title. A `group_column` that the file lacks is ignored."""
     finder = FileFinder(samples)
-    labelled: dict[Sample, Row] = {}
-    spellings: dict[str, Row] = {}
-    problems = []
-    for row in read_sheet(path).rows:
-        if not row.label:
-            continue
-        found = finder.find(row.file) if row.file else []
-        if not found:
-            hint = " Did a spreadsheet drop its leading zeros?" * row.file.isdecimal()
-            problems.append(f"line {row.line}: there is no image '{row.file}'.{hint}")
+    table = read_table(path, finder)
+    others = [column for column in range(table.width) if column != table.file_column]
+    chosen = None if label_column is None else _find_column(table, others, label_column)
+    if label_column is not None and chosen is None:
+        titles = map(table.title, others)
+        raise UserError(f"{path} has no column '{label_column}'. {did_you_mean(label_column, titles)}")
+    usual = _usual_group_columns(table, [column for column in others if column != chosen])
+    groups = next(iter(usual), None) if group_column is None else _find_column(table, others, group_column)
+    if chosen is not None:
+        sheet = Sheet(table, [chosen], groups)
+    else:
+        sheet = Sheet(
+            table, _label_columns(table, [c for c in others if c != groups and c not in usual]), groups
+        )
+    if not sheet.label_columns and groups is None:
+        raise UserError(f"{path} names the images, but its label column is missing. Add one called 'label'.")
+    if not sheet.label_columns:
+        sheet.notes.append(f"{path.name} has no label column. If one holds the classes: {CHOOSE}")
+    _fill(sheet, finder)
+    return sheet
+
+
+def _find_column(table: Table, columns: list[int], title: str) -> int | None:
+    same = [
+        column
+        for column in columns
+        if title and clean(table.title(column)).casefold() == clean(title).casefold()
+    ]
+    return next(iter(same), None)
+
+
+def _usual_group_columns(table: Table, columns: list[int]) -> list[int]:
+    """The widest kind first: a patient may have several videos or cases."""
+    found = {c: match[1] for c in columns if (match := GROUP_TITLE.fullmatch(plain_title(table.title(c))))}
+    return sorted(found, key=lambda column: GROUP_WORDS.index(found[column]))
+
+
+def _label_columns(table: Table, columns: list[int]) -> list[int]:
+    for title in LABEL_TITLES:
+        known = [column for column in columns if plain_title(table.title(column)) == title]
+        if len(known) > 1:
+            raise UserError(f"{table.path}: two columns are called '{title}'. Rename one.")
+        if known:
+            return known
+    if table.header and len(columns) > 1:
+        columns = [column for column in columns if table.title(column)]  # pandas writes its index untitled.
+    if len(columns) < 2:
+        return columns
+    if table.header and all(row[column].casefold() in YES | NO for row in table.rows for column in columns):
+        return columns
+    filled = [column for column in columns if any(row[column] for row in table.rows)]
+    if len(filled) == 1 and not table.header:
+        return filled
+    raise UserError(
+        f"{table.path}: which column holds the labels? It has {some(map(table.title, columns), 20)}. {CHOOSE}"
+    )
+
+
+def _classes_in(sheet: Sheet, row: Row) -> list[str]:
+    if len(sheet.label_columns) == 1:
+        return [label for label in [clean(row[sheet.label_columns[0]])] if label]
+    ticked = (sheet.table.title(column) for column in sheet.label_columns if row[column].casefold() in YES)
+    return [clean(title) for title in ticked if plain_title(title) not in NO_CLASS_TITLES]
+
+
+def _no_answer(sheet: Sheet) -> str | None:
+    """In a file that `vx predict` wrote, what stands for no class."""
+    table = sheet.table
+    if table.width < 3 or [table.title(column) for column in range(3)] != PREDICTION_TITLES:
+        return None
+    return "(unknown)" if any(row[1] == "(unknown)" for row in table.rows) else "unknown"
+
+
+def _loosely(label: str) -> str:
+    # Single letters are exempt: 'A' and 'a' are two classes of handwriting.
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".") if len(label) > 1 else label
+
+
+def _fill(sheet: Sheet, finder: FileFinder) -> None:
+    table, no_answer = sheet.table, _no_answer(sheet)
+    spellings: dict[str, tuple[str, int]] = {}
+    problems, unanswered = [], 0
+    for row in table.rows:
+        file, classes = row[table.file_column], _classes_in(sheet, row)
+        if classes == [no_answer]:
+            classes, unanswered = [], unanswered + 1
+        group = "" if sheet.group_column is None else clean(row[sheet.group_column])
+        found = finder.find(file)
+        if len(found) == 1:
+            problem = _enter(sheet, found[0], row, classes, group) or _misspelt(spellings, classes, row)
         elif len(found) > 1:
-            problems.append(f"line {row.line}: '{row.file}' could be {found[0].name} or {found[1].name}.")
-        elif (first := labelled.setdefault(found[0], row)).label != row.label:
-            problems.append(
-                f"line {row.line}: '{row.file}' is '{row.label}', but '{first.label}' on line {first.line}."
-            )
-        # Single letters are exempt: 'A' and 'a' are two classes of handwriting.
-        elif (first := spellings.setdefault(_loosely(row.label), row)).label != row.label and row.label[1:]:
-            problems.append(
-                f"line {row.line}: '{row.label}' is '{first.label}' on line {first.line}. Spell them alike."
-            )
+            problem = f"'{file}' could be {found[0].name} or {found[1].name}." if classes or group else ""
+        else:
+            hint = " Did a spreadsheet drop its leading zeros?" if file.isdecimal() else ""
+            problem = f"there is no image '{file[:200]}'.{hint}" if classes else ""
+        if problem:
+            problems.append(f"line {row.line}: {problem}")
+    if len(problems) > MAX_PROBLEMS:
+        problems[MAX_PROBLEMS:] = [f"and {len(problems) - MAX_PROBLEMS} more."]
     if problems:
-        more = [f"and {len(problems) - MAX_PROBLEMS} more."] * (len(problems) > MAX_PROBLEMS)
-        raise UserError("\n  ".join([f"{path} doesn't fit the images:", *problems[:MAX_PROBLEMS], *more]))
-    return {sample: row.label for sample, row in labelled.items()}
+        raise UserError("\n  ".join([f"{table.path} doesn't fit the images:", *problems]))
+    if unanswered:
+        sheet.notes.append(
+            f"{unanswered} predictions of '{no_answer}' in {table.path.name} count as unlabelled."
+        )
 
 
-def protect_labels(out: Path) -> None:
-    """Refuse to write over a sheet of labels. Earlier predictions may be replaced."""
-    try:
-        header = read_sheet(out).header
-    except UserError:  # Absent, or no such sheet.
-        return
-    if header[:3] != ["file", "label", "confidence"]:
-        raise UserError(f"{out} holds labels. Choose another --out.")
+def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: str) -> str:
+    """Record one row, and return what is wrong with it, if anything."""
+    file = row[sheet.table.file_column]
+    if len(classes) > 1:
+        return f"'{file}' is in several classes ({some(classes, 3)}). vx takes one for each image."
+    for known, value in ((sheet.labels, "".join(classes)), (sheet.groups, group)):
+        if value and known.setdefault(sample, value) != value:
+            return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample].line}."
+    if classes or sample not in sheet.rows:
+        sheet.rows[sample] = row
+    return ""
+
+
+def _misspelt(spellings: dict[str, tuple[str, int]], classes: list[str], row: Row) -> str:
+    for label in classes:
+        first, line = spellings.setdefault(_loosely(label), (label, row.line))
+        if first != label:
+            return f"'{label}' is '{first}' on line {line}. Spell them alike."
+    return ""

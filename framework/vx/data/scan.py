@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from vx.data.dataset import natural
-from vx.data.decode import HEIC_HINT, HEIC_SUFFIXES, SUFFIXES
+from vx.data.formats import HINTS, SUFFIXES
 from vx.errors import UserError, some
 
 JUNK = {
@@ -15,7 +16,22 @@ JUNK = {
     *("system volume information", "lost+found"),
 }
 
+PREVIEW_MARK = "vx preview"  # In a text chunk, right after the header of the PNG file.
+
 Parts = tuple[str, ...]
+
+
+def may_be_preview(name: str) -> bool:
+    """Only such files are opened to look for the mark, so that scanning stays quick."""
+    return "preview" in name.casefold()
+
+
+def _is_preview(entry: os.DirEntry[str]) -> bool:
+    if not may_be_preview(entry.name) or not entry.is_file():
+        return False
+    with suppress(OSError), Path(entry).open("rb") as file:
+        return PREVIEW_MARK.encode() in file.read(80)
+    return False
 
 
 @dataclass
@@ -46,8 +62,9 @@ class Scanner:
                     found = True
                     yield image
             elif suffix in SUFFIXES:
-                found = True
-                yield (*parts, entry.name)
+                if not _is_preview(entry):
+                    found = True
+                    yield (*parts, entry.name)
             else:
                 self.passed_over[suffix or "without an extension"] += 1
         if parts and not found:
@@ -57,8 +74,8 @@ class Scanner:
         notes = []
         if self.passed_over:
             kinds = some((f"{count} {kind}" for kind, count in self.passed_over.most_common()), 10)
-            hint = f" {HEIC_HINT}" if HEIC_SUFFIXES & set(self.passed_over) else ""
-            notes.append(f"Passed over files that vx doesn't read as images: {kinds}.{hint}")
+            hints = sorted({f" {HINTS[kind]}" for kind in self.passed_over if kind in HINTS})
+            notes.append(f"Passed over files that vx doesn't read as images: {kinds}.{'.'.join(hints)}")
         if self.empty_folders:
             names = some(f"{folder.parent.name}/{folder.name}" for folder in self.empty_folders)
             notes.append(f"Empty folders, with no images: {names}.")

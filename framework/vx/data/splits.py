@@ -1,18 +1,14 @@
-"""Stratified, seeded splits that stay put when images are added, and that don't leak."""
+"""Splits that keep each group on one side, and that follow from the files and the split's seed alone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
 
-from vx.data.copies import find_copies
-from vx.data.dataset import Dataset, Sample
-from vx.data.decode import check_readable, describe_unreadable
+from vx.data.dataset import Dataset, Sample, natural
+from vx.data.groups import Likeness
 from vx.data.hashes import digest
 from vx.data.images import PixelCache
 from vx.errors import UserError, some
-from vx.files import cache_dir, read_json, write_json
 from vx.recipe.schema import Split
 
 HELD_OUT = ("test", "validation")
@@ -21,53 +17,32 @@ HELD_OUT = ("test", "validation")
 @dataclass
 class Splits:
     parts: dict[str, list[Sample]]
-    arrivals: dict[str, int]  # By content hash: 0 for the images first seen, 1 for the next addition, ...
+    groups: dict[Sample, str]
     left_out: dict[Sample, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
-def make_splits(
-    dataset: Dataset,
-    pixels: PixelCache,
-    settings: Split,
-    seed: int,
-    identity: object,
-    arrivals: Mapping[str, int] | None = None,
-) -> Splits:
-    """Split the readable images. `identity` names the dataset from run to run."""
-    unreadable = {sample.name: why for sample, why in pixels.unreadable.items()}
-    check_readable(unreadable, len(unreadable) + len(pixels.keys))
+def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int) -> Splits:
+    """Split the readable images. `seed` only draws the labels that `labels_per_class` keeps."""
     parts = {name: [s for s in samples if s in pixels.keys] for name, samples in dataset.parts().items()}
-    keys = [pixels.keys[sample] for sample in parts["train"]]
-    known = {key: arrivals.get(key, 0) for key in keys} if arrivals is not None else _arrivals(identity, keys)
-    splits = Splits(parts, known, dict(pixels.unreadable), list(dataset.notes))
-    if unreadable:
-        splits.notes.append(describe_unreadable(unreadable))
-
-    shares = {name: 0 if dataset.parts()[name] else getattr(settings, name) for name in HELD_OUT}
-    by_class: defaultdict[str | None, list[str]] = defaultdict(list)
-    for key, sample in dict(zip(keys, parts["train"], strict=True)).items():  # Identical files go together.
-        by_class[sample.label].append(key)
-    dealt: dict[str, str] = {}
-    for members in by_class.values():
-        members.sort(key=lambda key: (known[key], digest(seed, key)))
-        dealt |= _deal(members, known, shares)
-    labelled, parts["train"] = parts["train"], []
-    for sample in labelled:
-        parts[dealt[pixels.keys[sample]]].append(sample)
-
-    _drop_leaks(splits, pixels)
+    likeness = Likeness([sample for part in parts.values() for sample in part], pixels, settings.find_groups)
+    splits = Splits(parts, likeness.groups(), notes=_describe_likeness(likeness))
+    _drop_leaks(splits)
+    if len(dataset.classes) > 1:  # With one class, every answer would be right.
+        shares = {name: 0 if dataset.parts()[name] else getattr(settings, name) for name in HELD_OUT}
+        _hold_out(splits, shares, settings.seed)
+    else:
+        parts["train"] += parts["validation"] + parts["test"]
+        parts |= {"validation": [], "test": []}
     if settings.labels_per_class:
-        left = {pixels.keys[sample]: sample for sample in parts["train"]}
-        chosen = {
-            left[key]
-            for members in by_class.values()
-            for key in [key for key in members if key in left][: settings.labels_per_class]
-        }
-        parts["unlabeled"] += [sample for sample in parts["train"] if sample not in chosen]
-        parts["train"] = [sample for sample in parts["train"] if sample in chosen]
+        _hide_labels(splits, pixels, settings.labels_per_class, seed)
     if not settings.use_unlabeled:
         parts["unlabeled"] = []
+    if splits.left_out:
+        names = some(sample.name for sample in splits.left_out)
+        splits.notes.append(
+            f"In a group with held-out images, and left out ({len(splits.left_out)}): {names}."
+        )
     if lacking := set(dataset.classes) - {sample.label for sample in parts["train"]}:
         if held := lacking & {sample.label for name in HELD_OUT for sample in parts[name]}:
             raise UserError(" ".join([f"No training image is left for {some(sorted(held))}.", *splits.notes]))
@@ -75,55 +50,93 @@ def make_splits(
     return splits
 
 
-def _deal(members: list[str], arrivals: Mapping[str, int], shares: Mapping[str, float]) -> dict[str, str]:
-    """Split one class. Each addition only tops the held-out splits up, so earlier images never move."""
-    dealt: dict[str, str] = {}
-    counts = dict.fromkeys(HELD_OUT, 0)
-    for _, group in groupby(members, arrivals.__getitem__):
-        waiting = list(group)
-        total = len(dealt) + len(waiting)
-        for name, share in shares.items():
-            quota = max(int(share * total + 0.5), int(share > 0 and total >= 3))
-            room = total - 1 - sum(counts.values())  # One image always stays for training.
-            taken = max(0, min(quota - counts[name], room, len(waiting)))
-            dealt |= dict.fromkeys(waiting[:taken], name)
-            counts[name] += taken
-            del waiting[:taken]
-        dealt |= dict.fromkeys(waiting, "train")
+def deal(classes: Mapping[str, set[str]], shares: Mapping[str, float], seed: int) -> dict[str, str]:
+    """A split for each group, given the classes that it has images of.
+
+    Each group draws its own lot, so no other group can move it. Only a class that would then be missing
+    from a split moves the group that was nearest to it.
+    """
+    lots = {group: int(digest(seed, group)[:13], 16) / 16**13 for group in classes}
+    test, validation = shares["test"], shares["test"] + shares["validation"]
+    dealt = {
+        g: "test" if lot < test else "validation" if lot < validation else "train" for g, lot in lots.items()
+    }
+    members: defaultdict[str, list[str]] = defaultdict(list)
+    for group in sorted(classes, key=lots.__getitem__):
+        for label in classes[group]:
+            members[label].append(group)
+    counts = Counter((label, dealt[group]) for group, labels in classes.items() for label in labels)
+    wanted = ["train", *(name for name in HELD_OUT if shares[name])]
+    for split in wanted:
+        for label in sorted(members):
+            if counts[label, split] or (split != "train" and len(members[label]) < len(wanted)):
+                continue
+            for group in reversed(members[label]) if split == "train" else members[label]:
+                if split == "train" or all(counts[other, dealt[group]] > 1 for other in classes[group]):
+                    counts.subtract((other, dealt[group]) for other in classes[group])
+                    counts.update((other, split) for other in classes[group])
+                    dealt[group] = split
+                    break
     return dealt
 
 
-def _arrivals(identity: object, keys: list[str]) -> dict[str, int]:
-    record = cache_dir() / "splits" / f"{digest(identity)}.json"
-    known: dict[str, int] = {}
-    with suppress(UserError, TypeError, ValueError, AttributeError):  # Absent or damaged: all are new.
-        known = {key: int(arrival) for key, arrival in read_json(record).items()}
-    if new := set(keys) - known.keys():
-        known |= dict.fromkeys(sorted(new), max(known.values(), default=-1) + 1)
-        write_json(record, known, indent=None)
-    return {key: known[key] for key in keys}
+def _hold_out(splits: Splits, shares: Mapping[str, float], seed: int) -> None:
+    labelled, splits.parts["train"] = splits.parts["train"], []
+    classes: defaultdict[str, set[str]] = defaultdict(set)
+    for sample in labelled:
+        classes[splits.groups[sample]].add(str(sample.label))
+    dealt = deal(classes, shares, seed)
+    for sample in labelled:
+        splits.parts[dealt[splits.groups[sample]]].append(sample)
+    _drop_leaks(splits)
+    scored = splits.parts["test" if shares["test"] else "validation"]
+    if any(shares.values()) and (unscored := {s.label for s in labelled} - {s.label for s in scored}):
+        ordered = sorted((str(label) for label in unscored), key=natural)
+        names = some(ordered)
+        splits.notes.append(f"Classes with too few images or groups to hold any out, so not scored: {names}.")
 
 
-def _drop_leaks(splits: Splits, pixels: PixelCache) -> None:
-    """Remove copies of test images from the other splits, and of validation images from training."""
+def _drop_leaks(splits: Splits) -> None:
+    """Take the groups of test images out of the other splits, and those of validation out of training."""
     parts = splits.parts
-    everything = [sample for samples in parts.values() for sample in samples]
-    bank = pixels.images(list({pixels.keys[sample]: sample for sample in everything}.values()))
-    leaks: dict[Sample, str] = {}
     for held, others in (
         ("test", ("validation", "train", "unlabeled")),
         ("validation", ("train", "unlabeled")),
     ):
-        copies = {pixels.keys[sample]: sample for sample in parts[held]}
-        for query, match in find_copies(pixels.images(parts[held]), bank):
-            copies.setdefault(bank.keys[match], parts[held][query])
+        taken = {splits.groups[sample]: sample for sample in parts[held]}
         for name in others:
             for sample in parts[name]:
-                if original := copies.get(pixels.keys[sample]):
-                    leaks[sample] = f"a copy of {original.name} in the {held} split"
-            parts[name] = [sample for sample in parts[name] if pixels.keys[sample] not in copies]
-    if leaks:
-        splits.left_out |= leaks
-        splits.notes.append(
-            f"Copies of held-out images, left out ({len(leaks)}): {some(s.name for s in leaks)}."
+                if mate := taken.get(splits.groups[sample]):
+                    splits.left_out[sample] = f"in one group with {mate.name} of the {held} split"
+            parts[name] = [sample for sample in parts[name] if sample not in splits.left_out]
+
+
+def _hide_labels(splits: Splits, pixels: PixelCache, kept: int, seed: int) -> None:
+    by_class: defaultdict[str | None, dict[str, Sample]] = defaultdict(dict)
+    for sample in splits.parts["train"]:
+        by_class[sample.label].setdefault(pixels.keys[sample], sample)
+    chosen = {
+        files[key]
+        for files in by_class.values()
+        for key in sorted(files, key=lambda key: digest("labels", seed, key))[:kept]
+    }
+    splits.parts["unlabeled"] += [sample for sample in splits.parts["train"] if sample not in chosen]
+    splits.parts["train"] = [sample for sample in splits.parts["train"] if sample in chosen]
+
+
+def _describe_likeness(likeness: Likeness) -> list[str]:
+    notes = []
+    if found := [members for members in likeness.same_thing() if len(members) > 1]:
+        notes.append(
+            f"{sum(map(len, found))} images are copies or shots of one thing. They are kept together, in "
+            f"{len(found)} groups that `vx audit` shows."
         )
+    if torn := [
+        members for members in likeness.same_picture() if len({s.label for s in members} - {None}) > 1
+    ]:
+        example = " = ".join(sample.name for sample in torn[0][:2])
+        notes.append(
+            f"{len(torn)} pictures are under two labels or more, such as {example}. A model gives one label, "
+            "so it must get one copy of each wrong."
+        )
+    return notes

@@ -6,6 +6,7 @@ runs can share a store without locks, and a run that is killed keeps the shards 
 
 import mmap
 import sys
+import time
 import uuid
 import zlib
 from collections.abc import Iterable, Sequence
@@ -29,6 +30,8 @@ OPEN_FILES = 10_000
 
 
 class Store:
+    seconds_adding = 0.0  # In this process, making the rows included. Comparisons leave that time out.
+
     def __init__(self, kind: str, name: str, row: np.dtype[Any], wanted: Iterable[str]) -> None:
         """Open the shards that hold any of the `wanted` keys."""
         self.row = row
@@ -67,6 +70,7 @@ class Store:
                 mapped.madvise(mmap.MADV_DONTNEED)
 
     def add(self, items: Iterable[tuple[str, tuple[Any, ...]]], per_shard: int = 8192) -> None:
+        began = time.monotonic()
         stream, limit = iter(items), max(1, min(per_shard, SHARD_BYTES // self.row.itemsize))
         for first in stream:
             keys, rows = [], np.empty(limit, self.row)
@@ -80,6 +84,7 @@ class Store:
                 file.write(body)
             self._map(shard, keys)
             cache.shrink(cache.budget(), keep=self._shards)
+        Store.seconds_adding += time.monotonic() - began
 
     def _keys(self, shard: Path) -> list[str]:
         count = shard.stat().st_size // (KEY.itemsize + self.row.itemsize)

@@ -3,16 +3,13 @@
 from pathlib import Path
 
 from vx.data.dataset import Pixels
-from vx.data.decode import decode
-from vx.data.hashes import hash_file
+from vx.data.decode import Decoder
 from vx.errors import Unreadable, UserError
 
 
-def decode_again(source: Path | Pixels, key: str, size: int, side: int) -> Pixels:
+def decode_again(decode: Decoder, side: int, source: Path | Pixels, key: str) -> Pixels:
     """The very square that the cache would have held."""
     try:
-        if isinstance(source, Path) and hash_file(source) != key:
-            raise Unreadable("it has changed")
-        return decode(source, size, [side])[0][0]
+        return decode(source, [side], key).squares[0]
     except Unreadable as error:
         raise UserError(f"Can't read {source} again: {error}. Put it back as it was, then resume.") from None

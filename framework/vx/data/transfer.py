@@ -13,6 +13,12 @@ def send(values: Tensor | ArrayLike, device: torch.device, dtype: torch.dtype | 
     return tensor.to(device)
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Convolutions are fastest channels-last, but on MPS that has given crashes and wrong values."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def to_float(pixels: Tensor, device: torch.device) -> Tensor:
-    """uint8 [N, side, side, 3] as channels-last floats [N, 3, side, side] from 0 to 1."""
-    return send(pixels, device).permute(0, 3, 1, 2).float().div_(255)
+    """uint8 [N, side, side, 3] as floats [N, 3, side, side] from 0 to 1."""
+    images = send(pixels, device).permute(0, 3, 1, 2).contiguous(memory_format=memory_format(device))
+    return images.float().div_(255)

@@ -21,6 +21,14 @@ MOST_WORKERS = 16
 _pool_owner = ThreadPoolExecutor(1)  # loky keeps a pool for each thread that asks, so only this one asks.
 
 
+@cache
+def usable_cores() -> int:
+    """Within a container's or a scheduler's limit."""
+    import loky
+
+    return int(loky.cpu_count())
+
+
 def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
     """Map in order on threads, a bounded way ahead. Pillow and hashlib release the GIL."""
 
@@ -30,7 +38,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> 
         except Unreadable as error:
             return Unreadable(str(error))  # Without the traceback, which holds the pixels.
 
-    return map_ahead(attempt, items, ahead, min(MOST_WORKERS, os.cpu_count() or 1))
+    return map_ahead(attempt, items, ahead, min(MOST_WORKERS, usable_cores()))
 
 
 def map_ahead(work: Callable[[T], R], items: Iterable[T], ahead: int, threads: int) -> Iterator[R]:
@@ -55,7 +63,7 @@ def worker_processes() -> Executor:
 def _reusable_pool() -> Executor:
     import loky
 
-    cores = max(1, loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    cores = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     pool: Executor = loky.get_reusable_executor(
         min(MOST_WORKERS, cores), timeout=300, initializer=_follow_parent, initargs=_lifeline()[:1]
     )

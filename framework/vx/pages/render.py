@@ -12,14 +12,14 @@ from rich.cells import cell_len
 
 from vx.console import duration
 from vx.data.dataset import Sample
-from vx.data.decode import decode
+from vx.data.decode import Decoder
 from vx.data.workers import in_parallel
 from vx.errors import Unreadable
-from vx.files import write_text
+from vx.outputs import Output
 from vx.pages import charts
 
 
-def write_page(path: Path, template: str, **values: Any) -> Path:
+def write_page(out: Output, template: str, **values: Any) -> Path:
     environment = Environment(
         loader=PackageLoader("vx.pages"),
         autoescape=True,
@@ -31,15 +31,15 @@ def write_page(path: Path, template: str, **values: Any) -> Path:
     environment.filters["duration"] = duration
     environment.filters["cells"] = cell_len  # A Chinese character is as wide as two letters.
     environment.globals["colour"] = charts.colour
-    write_text(path, environment.get_template(template).render(values))
-    return path
+    return out.write(environment.get_template(template).render(values))
 
 
 def thumbnails(samples: Sequence[Sample], side: int = 128) -> list[str]:
     """Each picture as a data URL, in its true proportions and at most `side` pixels long."""
 
     def encode(sample: Sample) -> str:
-        (square,), aspect = decode(sample.source, side)
+        image = Decoder(side)(sample.source)
+        square, aspect = image.squares[0], image.aspect
         shape = (max(1, round(side * min(1, aspect))), max(1, round(side / max(1, aspect))))
         buffer = io.BytesIO()
         Image.fromarray(square).resize(shape, Image.Resampling.BICUBIC).save(buffer, "JPEG", quality=80)

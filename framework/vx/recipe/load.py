@@ -3,6 +3,7 @@
 import copy
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from vx.components.registry import datasets, models, strategies
 from vx.errors import UserError, did_you_mean
 from vx.files import read_text
 from vx.recipe.bundled import find_recipe
+from vx.recipe.migrations import migrate
 from vx.recipe.overrides import Overrides, apply_overrides, stage_name
 from vx.recipe.schema import Augment, General, Optimizer, Recipe, Split, Stage, Train
 
@@ -33,7 +35,7 @@ SCHEMAS: dict[str, type[Settings]] = {
 HOMES = {
     key: f"{table}.{key}"
     for table, schema in SCHEMAS.items()
-    for key in schema.model_fields.keys() - {"name"}
+    for key in schema.model_fields.keys() - {"name", "seed"}
 }
 
 RecipeSource = str | Path | Mapping[str, Any] | Recipe
@@ -51,6 +53,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     stages = tables.setdefault("stage", [{"strategy": "supervised"}])
     if not (isinstance(stages, list) and stages and all(isinstance(stage, dict) for stage in stages)):
         raise UserError(f"{subject}: start each stage with [[stage]], in double brackets.")
+    migrate(tables)
     apply_overrides(tables, overrides)
 
     checker = Checker(base, HOMES)
@@ -61,7 +64,13 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     checked = _check_stages(checker, tables.get("train", {}), stages)
     checker.finish(subject)
     assert general and dataset and split and model
-    return Recipe(name, general, dataset, split, model, tuple(checked))
+    return Recipe(name, general, dataset, split, model, tuple(checked), frozenset(_keys(tables)))
+
+
+def _keys(value: object) -> set[str]:
+    if isinstance(value, dict):
+        return set(value).union(*map(_keys, value.values()))
+    return set().union(*map(_keys, value)) if isinstance(value, list) else set()
 
 
 def dump_recipe(recipe: Recipe) -> str:
@@ -115,7 +124,7 @@ def _check_stages(checker: Checker, defaults: Any, tables: list[dict[str, Any]])
     for table in tables:
         name = stage_name(table)
         place = f"stage.{name}"
-        if not re.fullmatch(r"\w[\w -]{0,63}", name):
+        if not _is_a_name(name):
             checker.complain(f"{place}.name", "Use up to 64 letters, digits, spaces, '_' and '-'.")
         if name.casefold() in map(str.casefold, names):
             checker.complain(f"{place}.name", "Two stages have this name. Give each its own.")
@@ -131,11 +140,17 @@ def _check_stages(checker: Checker, defaults: Any, tables: list[dict[str, Any]])
     return stages
 
 
+def _is_a_name(name: str) -> bool:
+    """Safe as a folder's name. Many scripts write vowels and accents as marks, and need joiners."""
+    letters = "".join(c for c in name if unicodedata.category(c)[0] != "M" and c not in "\u200c\u200d")
+    return len(name) <= 64 and bool(re.fullmatch(r"\w[\w -]*", letters))
+
+
 def _check_init(checker: Checker, init: object, earlier: list[str], place: str) -> str | Path | None:
     if init is None:
         return None
-    if init in earlier:
-        return str(init)
+    if (name := unicodedata.normalize("NFC", str(init))) in earlier:
+        return name
     probe = Checker(checker.base)
     path = probe.path(init, place)
     if probe.problems and not re.search(r"[./\\\x00-\x1f]", str(init)):

@@ -2,6 +2,7 @@
 
 import copy
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,6 +25,11 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     return parsed
 
 
+def on_device(overrides: Overrides, device: str) -> dict[str, Any]:
+    """`auto` leaves the device to the recipe."""
+    return parse_overrides(overrides) | ({} if device == "auto" else {"device": str(device)})
+
+
 def parse_value(text: str) -> Any:
     if text in ("True", "False"):
         return text == "True"
@@ -42,7 +48,7 @@ def stage_name(stage: Mapping[str, Any]) -> str:
     """A stage with no name takes its strategy's."""
     strategy = stage.get("strategy", "stage")
     fallback = strategy.get("name", "stage") if isinstance(strategy, dict) else strategy
-    return str(stage.get("name", str(fallback).rpartition("/")[2]))
+    return unicodedata.normalize("NFC", str(stage.get("name", str(fallback).rpartition("/")[2])))
 
 
 def apply_overrides(tables: dict[str, Any], overrides: Overrides) -> None:
@@ -61,7 +67,7 @@ def apply_overrides(tables: dict[str, Any], overrides: Overrides) -> None:
 
 def _find_stage(stages: list[dict[str, Any]], key: str) -> dict[str, Any]:
     by_name = {stage_name(stage): stage for stage in stages}
-    parts = key.split(".")
+    parts = unicodedata.normalize("NFC", key).split(".")
     if len(parts) < 3:
         raise UserError(f"--set {key}: write stage.NAME.SETTING for one stage, or train.SETTING for all.")
     if parts[1] not in by_name:

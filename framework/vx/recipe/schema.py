@@ -1,6 +1,8 @@
 """What a recipe can say."""
 
-from dataclasses import dataclass
+import math
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +11,10 @@ from pydantic import AfterValidator, BaseModel, Field, field_validator, model_va
 from vx.components.options import Count, Fraction, NonNegative, Positive, Settings
 from vx.components.registry import Choice
 
-FORMAT = 1
+FORMAT = 2
+DEVICE_NAME = re.compile(r"auto|cpu|mps|cuda(:\d{1,3})?")
+DEVICE_HINT = "auto, cpu, mps, cuda or one GPU such as cuda:1"
+ENOUGH_STEPS, MOST_REPEATED_STEPS = 200, 20
 MAX_IMAGE_SIZE = 4096
 
 
@@ -22,6 +27,7 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 Ordered = AfterValidator(_ordered)
 Degrees = Annotated[float, Field(ge=0, le=180)]
 Side = Annotated[int, Field(ge=4, le=MAX_IMAGE_SIZE)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Hue = Annotated[float, Field(ge=0, le=0.5)]
 
 
@@ -58,14 +64,15 @@ class Optimizer(Settings):
     )
     lr: Positive = Field(default=1e-3, description="Peak learning rate; 0.03 for `sgd`, 0.006 for `muon`.")
     weight_decay: NonNegative = Field(
-        default=0.01, description="0 for `adam`, 0.0005 for `sgd`, 0.1 for `muon`."
+        default=0.01,
+        description="0 for `adam`, 0.0005 for `sgd`, 0.1 for `muon`. Norms, biases and tokens get none.",
     )
     momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
         default=0.9, description="SGD's and Muon's momentum; Adam's beta 1."
     )
     backbone_factor: Positive | Literal["auto"] = Field(
         default="auto",
-        description="The backbone's share of `lr`. `auto` is 0.1 for pretrained weights, else 1.",
+        description="The backbone's share of `lr`. `auto` is 0.1 after any pretraining, else 1.",
     )
 
     @model_validator(mode="before")
@@ -91,8 +98,10 @@ class Train(Settings):
     batch_size: Count = Field(default=32, description="Images a batch, over all devices.")
     accumulate: Count = Field(default=1, description="Batches whose gradients are averaged for each step.")
     epochs: Count = Field(default=10, description="Passes over the strategy's images.")
-    min_steps: Count = Field(
-        default=1, description="An epoch repeats its images until it has this many steps."
+    min_steps: Count | None = Field(
+        default=None,
+        description="An epoch repeats its images until it has this many steps. By default, what gives the "
+        "stage 200, but at most 20.",
     )
     schedule: Literal["cosine", "constant"] = Field(
         default="cosine", description="`cosine` or `constant` rate."
@@ -112,23 +121,31 @@ class Train(Settings):
         default=1, description="Epochs between validations. The last epoch is always scored."
     )
     patience: Count | None = Field(default=None, description="Stop after this many validations with no gain.")
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         default="auto",
-        description="Of training. `auto` is `bfloat16` where the hardware has it, else `float32`.",
+        description="Of training. `auto` is `bfloat16` or `float16` where the hardware is made for one.",
     )
     compile: bool = Field(default=False, description="Run the training step through `torch.compile`.")
     optimizer: Optimizer = Optimizer()
     augment: Augment = Augment()
 
+    @property
+    def least_steps(self) -> int:
+        return self.min_steps or min(MOST_REPEATED_STEPS, math.ceil(ENOUGH_STEPS / self.epochs))
+
 
 class Split(Settings):
+    seed: Seed = Field(default=0, description="Decides which images are held out.")
     validation: Annotated[float, Field(ge=0, lt=1)] = Field(
-        default=0.1, description="Share of each class for validation, if the dataset has no such split."
+        default=0.1, description="Rough share for validation, if the dataset has no such split."
     )
     test: Annotated[float, Field(ge=0, lt=1)] = Field(default=0.2, description="The same for the test split.")
     labels_per_class: Count | None = Field(
         default=None,
         description="Keep this many training labels a class; the other images become unlabelled.",
+    )
+    find_groups: bool = Field(
+        default=True, description="Find copies and shots of one thing, and keep them together."
     )
     use_unlabeled: bool = Field(default=True, description="`false` trains without the unlabelled images.")
 
@@ -143,11 +160,16 @@ class General(Settings):
     """The keys above a recipe's first table."""
 
     format: int = Field(default=FORMAT, description="The version of the recipe format.")
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = Field(
-        default=0, description="Decides splits, weights and views."
+    seed: Seed = Field(
+        default=0, description="Decides weights, views and the labels that `labels_per_class` keeps."
     )
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
-        default="auto", description="`cpu`, `cuda` or `mps`. `auto` takes the fastest."
+    device: str = Field(
+        default="auto",
+        description="`cpu`, `cuda`, `cuda:1` or `mps`. `auto` is `VX_DEVICE`, or else the fastest.",
+    )
+    pixel_range: tuple[float, float] | None = Field(
+        default=None,
+        description="Black and white in images of over 8 bits. By default, from the training images.",
     )
     tensorboard: bool = Field(
         default=False, description="Also log to TensorBoard (needs the `tensorboard` extra)."
@@ -157,8 +179,22 @@ class General(Settings):
     @classmethod
     def _is_known(cls, version: int) -> int:
         if version != FORMAT:
-            raise ValueError(f"A newer vx is needed: this one reads format {FORMAT}")
+            raise ValueError(f"A newer vx is needed: this one reads up to format {FORMAT}")
         return version
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, name: str) -> str:
+        if not DEVICE_NAME.fullmatch(name):
+            raise ValueError(f"Should be {DEVICE_HINT}")
+        return name
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _rises(cls, bounds: tuple[float, float]) -> tuple[float, float]:
+        if bounds[0] >= bounds[1]:
+            raise ValueError("Should be [black, white] with black < white")
+        return bounds
 
 
 @dataclass(frozen=True)
@@ -177,6 +213,8 @@ class Recipe:
     split: Split
     model: Choice
     stages: tuple[Stage, ...]
+    # The keys, at any depth, that weren't left to their defaults.
+    stated: frozenset[str] = field(default=frozenset(), compare=False)
 
     def as_table(self) -> dict[str, Any]:
         """The recipe with every default filled in, as plain TOML values."""
@@ -192,7 +230,12 @@ def plain_values(value: Any) -> Any:
     """Turn checked options into what TOML and JSON can hold. TOML has no null, so None is left out."""
     match value:
         case Choice():
-            return plain_values(value.as_table())
+            # A plugin may treat the settings that a table leaves out apart from those that it gives.
+            options = {
+                k: v.model_dump(exclude_unset=True) if isinstance(v, BaseModel) else v
+                for k, v in value.options.items()
+            }
+            return plain_values({"name": value.name, **options})
         case BaseModel():
             return plain_values(dict(value))
         case dict():

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from vx.errors import UserError
 from vx.runs.prepare import Setup
+from vx.training.hardware import is_out_of_memory
 from vx.training.strategy import HeadStrategy
 
 
@@ -14,7 +15,7 @@ def explaining_failures(setup: Setup) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if "out of memory" in str(error):  # CUDA, cuDNN and MPS have no exception class in common.
+        if is_out_of_memory(error):
             cure = f"Lower {place}.image_size (now {train.image_size})."
             if not isinstance(setup.strategy, HeadStrategy):
                 cure = (

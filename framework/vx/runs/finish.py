@@ -7,23 +7,19 @@ from typing import Any
 import torch
 
 import vx
-from vx.console import note
-from vx.data.copies import pictures_of
-from vx.data.images import Images
-from vx.errors import some
 from vx.files import write_json
 from vx.recipe.schema import Recipe
+from vx.runs.data import Data
+from vx.runs.estimate import estimate_by_folds
 from vx.runs.folder import FORMAT, Run
 from vx.runs.journal import Journal
 from vx.runs.metrics import fit_temperature, score
 from vx.runs.model_file import write_model
 from vx.runs.pictures import confident_mistakes
-from vx.runs.prepare import Data, Saved, Setup
+from vx.runs.prepare import Saved, Setup
 from vx.sheets import write_csv
 from vx.training import processes
-from vx.training.heads import cross_validate
 from vx.training.model import place
-from vx.training.strategy import HeadStrategy
 
 
 def finish(
@@ -44,18 +40,10 @@ def finish(
     logits = {
         name: strategy.scoring.logits(model, strategy.task, part) for name, part in parts.items() if len(part)
     }
-    if not logits and isinstance(strategy, HeadStrategy) and _only_heads_saw_labels(stages, recipe):
-        labeled = strategy.task.labeled
-        originals = pictures_of(labeled)
-        rows, lone = _rows_to_estimate(labeled, originals)
-        if lone:
-            names = some(data.classes[number] for number in lone)
-            notes.append(f"The estimate leaves out the classes with only one label: {names}.")
-            note(notes[-1], "yellow")
-        if rows:
-            parts["cross_validation"] = labeled[rows]
-            samples["cross_validation"] = [data.splits.parts["train"][row] for row in rows]
-            logits["cross_validation"] = cross_validate(strategy, originals)[rows]
+    if not logits and (estimate := estimate_by_folds(setup, data, notes)):
+        rows, logits["cross_validation"] = estimate
+        parts["cross_validation"] = strategy.task.labeled[rows]
+        samples["cross_validation"] = [data.splits.parts["train"][row] for row in rows]
     if processes.rank() > 0:
         return
     for name in logits.keys() - {"test"} if card.has_head else ():
@@ -73,10 +61,11 @@ def finish(
     mistakes = confident_mistakes(samples[shown], probabilities[shown], data.classes) if shown else []
     write_json(run.folder / "pictures.json", {"mistakes": mistakes, "embedding": embedding}, indent=None)
     journal.save()
-    result = {
+    result: dict[str, Any] = {
         "format": FORMAT,
         "recipe": recipe.name,
         "seed": recipe.general.seed,
+        "split_seed": recipe.split.seed,
         "versions": {"vx": vx.__version__, "python": platform.python_version(), "torch": torch.__version__}
         | {name: version(name) for name in ("torchvision", "timm", "pillow")},
         "hardware": {
@@ -93,18 +82,8 @@ def finish(
         "scored_by": "head" if card.has_head else "knn",
         "validation": None,
         "test": None,
-    } | {name: score(values, parts[name].labels, data.classes) for name, values in probabilities.items()}
+    }
+    for name, values in probabilities.items():
+        groups = [data.splits.groups[sample] for sample in samples[name]]
+        result[name] = score(values, parts[name].labels, data.classes, groups)
     write_json(run.folder / "result.json", result)  # Last, since it marks the run as finished.
-
-
-def _only_heads_saw_labels(stages: list[dict[str, Any]], recipe: Recipe) -> bool:
-    """Cross-validating the head is honest only if the backbone has never been trained on the labels."""
-    from_file = any(stage.init and not isinstance(stage.init, str) for stage in recipe.stages)
-    return not from_file and all(stage["metric"] == "knn_accuracy" for stage in stages[:-1])
-
-
-def _rows_to_estimate(labeled: Images, originals: list[int]) -> tuple[list[int], list[int]]:
-    """Each picture once, and the classes left out: without its only image, a class can't be named."""
-    distinct = torch.tensor(sorted(set(originals)))
-    counts = labeled.labels[distinct].bincount()
-    return distinct[counts[labeled.labels[distinct]] > 1].tolist(), (counts == 1).nonzero()[:, 0].tolist()

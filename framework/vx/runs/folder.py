@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,8 +12,11 @@ from typing import Any
 
 from vx.errors import UserError, did_you_mean
 from vx.files import PARTIAL, read_json, read_text
+from vx.locks import Busy, holding
+from vx.runs.scores import extremes
+from vx.sheets import read_csv
 
-FORMAT = 1
+FORMAT = 2
 RUNS = Path("runs")
 SCORED = ("cross_validation", "validation", "test")
 LOCK = ".lock"
@@ -47,6 +50,13 @@ class Run:
             raise UserError(f"{self.folder / 'result.json'} wasn't written by vx.")
         if result["format"] > FORMAT:
             raise UserError(f"{self.folder} has run format {result['format']}. Upgrade to a newer vx.")
+        for scores in (result.get(split) for split in SCORED):
+            if scores and result["format"] == 1:
+                scores |= {
+                    "groups": scores["images"],
+                    "balanced_interval": None,
+                    **extremes(scores["per_class"]),
+                }
         return result
 
     def accuracy(self, split: str = "test") -> float | None:
@@ -60,14 +70,40 @@ class Run:
         """The lines of metrics.jsonl."""
         path = self.folder / "metrics.jsonl"
         try:
-            return [json.loads(line) for line in read_text(path).split("\n") if line]
-        except ValueError as error:
+            lines = [json.loads(line) for line in read_text(path).split("\n") if line.strip()]
+            if not lines or not all(map(_is_metrics_line, lines)):
+                raise ValueError("it should have a stage, an epoch and its figures on each line")
+        except (ValueError, RecursionError) as error:
             raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+        return lines
 
-    def images(self) -> list[list[Any]]:
-        """Each image's [name, content hash, label, split]."""
-        rows: list[list[Any]] = read_json(self.folder / "images.json")["images"]
+    def images_record(self) -> dict[str, Any]:
+        """images.json, in the present format."""
+        path = self.folder / "images.json"
+        saved = read_json(path)
+        try:
+            older = {"format": 1, "groups": {}, "unused": [], "pixel_range": "type", "notes": []}
+            rows = [(name, key, label, split) for name, key, label, split in saved["images"]]
+            return {key: saved.get(key, value) for key, value in older.items()} | {
+                "classes": saved["classes"],
+                "images": rows,
+            }
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{path} is damaged. Restore it from a copy.") from error
+
+    def images(self) -> list[tuple[str, str, str | None, str]]:
+        """Each image's name, content hash, label and split."""
+        rows: list[tuple[str, str, str | None, str]] = self.images_record()["images"]
         return rows
+
+    def groups(self) -> dict[str, str]:
+        """Each image's group, by its name."""
+        record = self.images_record()
+        return {name: record["groups"].get(name, key) for name, key, *_ in record["images"]}
+
+    def left_out(self) -> list[str]:
+        path = self.folder / "left_out.csv"
+        return [row["file"] for row in read_csv(path, "file")] if path.exists() else []
 
     def hashes_in(self, *splits: str) -> set[str]:
         """The content hashes of the images in these splits."""
@@ -83,6 +119,17 @@ class Run:
             "test": f"Test {how}",
         }
         return {split: title for split, title in titles.items() if result.get(split)}
+
+
+def _is_metrics_line(line: object) -> bool:
+    if (
+        not isinstance(line, dict)
+        or not isinstance(line.get("stage"), str)
+        or not isinstance(line.get("epoch"), int)
+    ):
+        return False
+    figures = (value for key, value in line.items() if key.endswith(("loss", "accuracy")))
+    return all(isinstance(value, int | float | None) for value in figures)
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
@@ -124,17 +171,15 @@ def _make(folder: Path, exist_ok: bool) -> None:
 
 @contextmanager
 def claim(run: Run, resume: bool) -> Iterator[None]:
-    """Hold the folder for one run. The system frees the lock if the process dies."""
-    from filelock import FileLock, Timeout
-
+    """Hold the folder for one run."""
     folder = run.folder
     _make(folder, exist_ok=True)
-    lock = FileLock(folder / LOCK, timeout=0)
     if not run.started and not _is_empty(folder):
         raise UserError(f"{folder} isn't empty and holds no run. Choose another --out.")
+    lock = ExitStack()
     try:
-        lock.acquire()
-    except Timeout:
+        lock.enter_context(holding(folder / LOCK))
+    except Busy:
         raise UserError(f"Another run is using {folder}. Wait for it, or choose another --out.") from None
     except OSError as error:
         raise UserError(f"Can't write in {folder}: {error.strerror}. Choose another --out.") from error
@@ -142,11 +187,11 @@ def claim(run: Run, resume: bool) -> Iterator[None]:
         if run.started and not resume:
             cure = "Choose another --out" if run.finished else "Add --resume to continue it, or change --out"
             raise UserError(f"{folder} already holds a run. {cure}.")
-        for partial in folder.rglob(f".*{PARTIAL}"):
+        for partial in folder.rglob(f".{'[0-9a-f]' * 32}{PARTIAL}"):
             partial.unlink()
         yield
     finally:
-        lock.release()
+        lock.close()
         if not run.started:  # A run that failed before it began leaves nothing behind.
             with suppress(OSError):
                 (folder / LOCK).unlink(missing_ok=True)

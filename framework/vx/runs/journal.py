@@ -15,7 +15,12 @@ from vx.training import processes
 from vx.training.loop import Line
 
 QUIET_SECONDS = 2  # Epochs shorter than this don't all get a line in the terminal.
-SHOWN = {"loss": "loss {:.4f}", "val_accuracy": "validation {:.1%}", "knn_accuracy": "kNN {:.1%}"}
+SHOWN = {
+    "loss": "loss {:.4f}",
+    "val_accuracy": "validation {:.1%}",
+    "knn_accuracy": "kNN {:.1%}",
+    "val_balanced_accuracy": "balanced {:.1%}",
+}
 
 
 class Journal:
@@ -49,8 +54,7 @@ class Journal:
             note(f"  {line['note']}", "yellow")
         self.lines.append(line)
         if self.seconds - self._saved > 1:
-            with suppress(UserError):  # On Windows, a viewer may have the file open just now.
-                self.save()
+            self.save_if_free()
         if self._board:
             for name, value in line.items():
                 if isinstance(value, float):
@@ -68,6 +72,10 @@ class Journal:
         if processes.rank() == 0:
             text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in self.lines)
             write_text(self.folder / "metrics.jsonl", text)
+
+    def save_if_free(self) -> None:
+        with suppress(UserError):  # On Windows, a viewer may have the file open just now.
+            self.save()
 
     def close(self) -> None:
         if self._board:

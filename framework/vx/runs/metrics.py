@@ -7,19 +7,15 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as F
 
-Z95 = 1.959964
+from vx.runs.scores import extremes, interval, weights_of
+
 CALIBRATION_BINS = 10
 MIN_CALIBRATION_IMAGES = 30
 
 
-def wilson_interval(right: float, total: int) -> list[float]:
-    """A 95% interval for an accuracy. Unlike the normal one, it holds for few images and near 100%."""
-    centre = (right + Z95**2 / 2) / (total + Z95**2)
-    half = Z95 * math.sqrt(right * (total - right) / total + Z95**2 / 4) / (total + Z95**2)
-    return [max(0.0, centre - half), min(1.0, centre + half)]
-
-
-def score(probabilities: Tensor, labels: Tensor, classes: Sequence[str]) -> dict[str, Any]:
+def score(
+    probabilities: Tensor, labels: Tensor, classes: Sequence[str], groups: Sequence[str]
+) -> dict[str, Any]:
     """Every figure for probabilities [N, classes]. Rows of `confusion` are true classes."""
     confidence, predicted = probabilities.max(1)
     hits, count = predicted == labels, len(classes)
@@ -29,9 +25,13 @@ def score(probabilities: Tensor, labels: Tensor, classes: Sequence[str]) -> dict
     bins = (confidence * CALIBRATION_BINS).long().clamp_max(CALIBRATION_BINS - 1)
     scores = {
         "accuracy": int(hits.sum()) / len(labels),
-        "interval": wilson_interval(int(hits.sum()), len(labels)),
+        "interval": interval(hits.tolist(), weights_of("accuracy", labels.tolist()), groups),
         "images": len(labels),
+        "groups": len(set(groups)),
         "balanced_accuracy": columns["recall"].nanmean().item(),
+        "balanced_interval": interval(
+            hits.tolist(), weights_of("balanced_accuracy", labels.tolist()), groups
+        ),
         "calibration_error": bins.bincount(confidence - hits.float()).abs().sum().item() / len(labels),
     }
     if count > 5:
@@ -41,7 +41,7 @@ def score(probabilities: Tensor, labels: Tensor, classes: Sequence[str]) -> dict
         | {"images": int(true[i])}
         for i, name in enumerate(classes)
     }
-    return scores | {"per_class": per_class, "confusion": confusion.tolist()}
+    return scores | extremes(per_class) | {"per_class": per_class, "confusion": confusion.tolist()}
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:

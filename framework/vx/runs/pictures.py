@@ -11,8 +11,9 @@ from vx.data.dataset import Sample
 from vx.data.neighbours import nearest
 from vx.pages.render import thumbnails
 from vx.recipe.schema import Recipe
+from vx.runs.data import Data
 from vx.runs.model_file import build_model
-from vx.runs.prepare import Data, Saved
+from vx.runs.prepare import Saved
 from vx.training.hardware import Hardware
 from vx.training.inference import embed
 from vx.training.model import Model, place

@@ -8,13 +8,16 @@ import torch
 from vx.console import note
 from vx.data.dataset import describe_counts
 from vx.recipe.schema import Recipe
+from vx.runs.data import Data
 from vx.runs.failures import explaining_failures
 from vx.runs.finish import finish
 from vx.runs.folder import Run, claim
-from vx.runs.inputs import check_same_images, check_same_recipe, record_inputs, recorded_arrivals
+from vx.runs.inputs import recipe_to_resume, record_inputs
 from vx.runs.journal import Journal, require_tensorboard
+from vx.runs.leaks import check_unseen
 from vx.runs.pictures import picture_encoder
-from vx.runs.prepare import Data, Saved, rehearse, set_up, start_of
+from vx.runs.prepare import Saved, rehearse, set_up, start_of
+from vx.runs.record import Record
 from vx.runs.stages import StageFolder, train_stage
 from vx.training import processes
 from vx.training.hardware import keep_freed_memory
@@ -29,14 +32,16 @@ def execute(recipe: Recipe, run: Run, resume: bool) -> None:
         stack.enter_context(torch.random.fork_rng(devices=[]))  # The caller's random numbers stay its own.
         stack.enter_context(torch.enable_grad())
         processes.on_first(lambda: stack.enter_context(claim(run, resume)))
-        processes.on_first(lambda: check_same_recipe(run, recipe) if run.started else None)
-        arrivals = processes.on_first(lambda: recorded_arrivals(run))
+        given = recipe
+        recipe = processes.on_first(lambda: recipe_to_resume(run, given) if run.started else given)
+        record = processes.on_first(lambda: Record.read(run))
         with processes.first_goes_first():
-            data = Data(recipe, arrivals)
+            data = Data(recipe, record)
         if processes.on_first(lambda: run.finished):
-            processes.on_first(lambda: check_same_images(run, data))
             note(f"{run.folder} has already finished.")
             return
+        if not record:
+            data.splits.notes += check_unseen(recipe, data)
         note(
             describe_counts(len(data.classes), {name: len(part) for name, part in data.splits.parts.items()})
         )
@@ -69,6 +74,10 @@ def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
                 else f"{stage.strategy.name}, {hardware.device.type}, {hardware.precision}"
             )
             note(f"Stage {number} of {len(recipe.stages)}: {stage.name} ({how})", "bold")
+            if setup.card.image_size != stage.train.image_size:
+                note(
+                    f"  Using {setup.card.image_size} px, so that the model's patches cover the whole image."
+                )
             if done:
                 journal.restore(done[0]["lines"])
             with explaining_failures(setup):

@@ -10,11 +10,13 @@ from typing import Any
 import torch
 
 from vx.console import note, progress
+from vx.data.store import Store
 from vx.errors import UserError
 from vx.files import atomic, read_json, write_json
+from vx.runs.data import Data
 from vx.runs.journal import Journal, measure_round
 from vx.runs.model_file import read_model, write_model
-from vx.runs.prepare import Data, Saved, Setup
+from vx.runs.prepare import Saved, Setup
 from vx.training import processes
 from vx.training.loop import Line, Trainer
 from vx.training.strategy import HeadStrategy, Strategy
@@ -63,36 +65,50 @@ def train_stage(
     setup: Setup, data: Data, folder: StageFolder, journal: Journal
 ) -> tuple[dict[str, Any], Saved]:
     name, settings = setup.stage.name, setup.stage.train
-    validation = data.images("validation", settings.image_size)
+    began, caching = time.monotonic(), Store.seconds_adding
+    validation = data.images("validation", setup.card.image_size)
     trainer = Trainer(setup.strategy, settings, validation, setup.seed, setup.origin)
     if state := processes.on_first(folder.read_checkpoint):
         trainer.load_state_dict(state["trainer"])
         journal.restore(state["lines"])
+        began -= state.get("work_seconds", 0)
         note(f"  Resuming after epoch {trainer.standing.epoch}.")
     standing, writes = trainer.standing, processes.rank() == 0
     next_save, saved_best = 0.0, None
+
+    def work_seconds() -> float:
+        """Without filling caches, which only the first of several runs has to do."""
+        return round(time.monotonic() - began - (Store.seconds_adding - caching), 2)
+
     with progress(name, trainer.epochs, standing.epoch) as advance:
         for line in trainer.train(advance):
             if "pseudo_labels" in line:
-                truth = data.hidden_labels(settings.image_size)
+                truth = data.hidden_labels(setup.card.image_size)
                 line["pseudo_labels"] = measure_round(line["pseudo_labels"], truth, data.classes)
             journal.add(name, line, trainer.epochs)
-            if writes and line["epoch"] and not trainer.finished and (began := time.monotonic()) > next_save:
+            if writes and line["epoch"] and not trainer.finished and (now := time.monotonic()) > next_save:
                 if standing.best_weights and saved_best != standing.best_epoch:
                     write_model(folder.path / "best.safetensors", setup.card, standing.best_weights)
                     saved_best = standing.best_epoch
-                folder.write_checkpoint({"trainer": trainer.state_dict(), "lines": journal.of(name)})
-                journal.save()
-                next_save = began + (time.monotonic() - began) / SAVING_SHARE
+                folder.write_checkpoint(
+                    {
+                        "trainer": trainer.state_dict(),
+                        "lines": journal.of(name),
+                        "work_seconds": work_seconds(),
+                    }
+                )
+                journal.save_if_free()
+                next_save = now + (time.monotonic() - now) / SAVING_SHARE
     lines = journal.of(name)
     record: dict[str, Any] = {"summary": summarise(setup, trainer, lines, journal), "lines": lines}
+    record["summary"]["work_seconds"] = work_seconds()
     for remark in record["summary"]["notes"]:
         note(f"  {remark}", "yellow")
     if writes:
         write_model(folder.path / "best.safetensors", setup.card, standing.best_weights)
         if not isinstance(setup.strategy, HeadStrategy):
             write_model(folder.path / "last.safetensors", setup.card, copy_weights(setup.strategy.result()))
-        journal.save()
+        journal.save_if_free()
         write_json(folder.path / "stage.json", record)
         (folder.path / "checkpoint.pt").unlink(missing_ok=True)
     return record, (setup.card, standing.best_weights)
@@ -121,14 +137,23 @@ def summarise(setup: Setup, trainer: Trainer, lines: list[Line], journal: Journa
         "scoring": asdict(setup.strategy.scoring),
         "before": before,
         "best": best.get(key),
+        "best_balanced": best.get("val_balanced_accuracy"),
         "best_epoch": standing.best_epoch,
         "epochs": standing.epoch,
         "seconds": round(lines[-1]["seconds"] - (earlier[-1]["seconds"] if earlier else 0), 2),
         "steps": sum(line.get("steps", 0) for line in lines),
         "used_unlabeled": _uses_unlabeled(setup.strategy),
+        "seeded": setup.seeded or not isinstance(setup.strategy, HeadStrategy) or _has_drawn_numbers(),
         "precision": trainer.hardware.precision,
         "notes": notes,
     }
+
+
+def _has_drawn_numbers() -> bool:
+    """Since the loop last set the seed."""
+    return not torch.equal(
+        torch.get_rng_state(), torch.Generator().manual_seed(torch.initial_seed()).get_state()
+    )
 
 
 def _uses_unlabeled(strategy: Strategy) -> bool:

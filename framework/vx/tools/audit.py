@@ -10,17 +10,21 @@ import torch
 from torch.nn import functional as F
 
 from vx.components.registry import datasets
-from vx.data.copies import find_lookalikes, join
 from vx.data.dataset import Dataset, Sample, natural
 from vx.data.folders import read_folder
+from vx.data.groups import Likeness
 from vx.data.images import PixelCache
+from vx.data.layouts import Layout
+from vx.data.named_groups import Groups
 from vx.errors import UserError, some
 from vx.files import cache_dir
+from vx.outputs import Output
 from vx.pages.render import thumbnails, write_page
 from vx.recipe.bundled import bundled_recipes
 from vx.recipe.load import load_recipe
 from vx.recipe.overrides import Overrides
 from vx.tools.backbone import Backbone, open_backbone
+from vx.training.hardware import choose_hardware
 from vx.training.heads import fit_linear, folds
 
 CHEAP_SIZE = 32
@@ -38,6 +42,10 @@ def audit(
     model: str | os.PathLike[str] | None = None,
     check_labels: bool = True,
     out: str | Path | None = None,
+    layout: Layout = "auto",
+    label_column: str | None = None,
+    groups: Groups = True,
+    device: str = "auto",
 ) -> dict[str, Any]:
     """Audit a folder, or a recipe's dataset, and write a page of the findings.
 
@@ -45,7 +53,19 @@ def audit(
     """
     if out and Path(out).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The audit's page is HTML. Name it so, not {out}.")
-    dataset = _read(Path(target), set, Path(labels) if labels else None)
+    page = Output(Path(out) if out else _default_page(Path(target)), "audit").check()
+    choose_hardware(device)
+    if Path(target).is_dir():
+        sheet = Path(labels) if labels else None
+        dataset = read_folder(
+            Path(target).absolute(), labels=sheet, layout=layout, label_column=label_column, groups=groups
+        )
+    elif labels or label_column or layout != "auto" or groups is not True:
+        raise UserError(
+            "--labels and the like go with a folder. For a recipe, use --set dataset.labels=FILE."
+        )
+    else:
+        dataset = _dataset_of_recipe(Path(target), set)
     split_of = {sample: split for split, samples in dataset.parts().items() for sample in samples}
     labelled = [sample for sample, split in split_of.items() if split != "unlabeled"]
     notes = list(dataset.notes)
@@ -53,14 +73,24 @@ def audit(
         dataset.check()
     except UserError as error:
         notes.append(str(error))
-    backbone = _backbone(labelled, model, notes) if check_labels else None
+    backbone = _backbone(labelled, model, device, notes) if check_labels else None
     pixels = PixelCache(list(split_of), backbone.size if backbone else CHEAP_SIZE)
 
     def describe(sample: Sample) -> dict[str, Any]:
         split = split_of[sample]
         return {"file": sample.name, "split": split, "label": None if split == "unlabeled" else sample.label}
 
-    exact, near = ([[describe(s) for s in group] for group in groups] for groups in _duplicates(pixels))
+    likeness = Likeness(list(pixels.keys), pixels)
+    group_of, by_group = likeness.groups(), defaultdict(list)
+    for sample, group in group_of.items():
+        by_group[group].append(sample)
+    identical = likeness.same_pixels()
+    size_of = {members[0]: len(members) for members in identical}
+    alike = [members for members in likeness.same_thing() if size_of[members[0]] < len(members)]
+    exact, near, pictures, together = (
+        [[describe(sample) for sample in members] for members in sets if len(members) > 1]
+        for sets in (identical, alike, likeness.same_picture(), by_group.values())
+    )
     sizes = Counter(sample.label for sample in dataset.train or labelled)
     counts = Counter((sample.label, split_of[sample]) for sample in labelled)
     findings = {
@@ -73,21 +103,17 @@ def audit(
         "unreadable": [{"file": sample.name, "reason": why} for sample, why in pixels.unreadable.items()],
         "exact_duplicates": exact,
         "near_duplicates": near,
-        "conflicting_labels": [g for g in exact + near if len({i["label"] for i in g} - {None}) > 1],
-        "leaks": [g for g in exact + near if _leaks({image["split"] for image in g})],
+        "conflicting_labels": [g for g in pictures if len({i["label"] for i in g} - {None}) > 1],
+        "groups": sorted(together, key=len, reverse=True),
+        "leaks": [g for g in together if _leaks({image["split"] for image in g})],
         "wrong_labels": backbone
-        and [describe(s) | doubt for s, doubt in _wrong_labels(backbone, pixels, labelled).items()],
+        and [describe(s) | doubt for s, doubt in _wrong_labels(backbone, pixels, labelled, group_of).items()],
         "notes": notes,
     }
-    page = _write_page(findings, split_of, Path(out) if out else _default_page(Path(target)), Path(target))
-    return findings | {"page": str(page)}
+    return findings | {"page": str(_write_page(findings, split_of, page, Path(target)))}
 
 
-def _read(target: Path, overrides: Overrides, labels: Path | None) -> Dataset:
-    if target.is_dir():
-        return read_folder(target.absolute(), labels=labels)
-    if labels:
-        raise UserError("--labels goes with a folder. For a recipe, use --set dataset.labels=FILE.")
+def _dataset_of_recipe(target: Path, overrides: Overrides) -> Dataset:
     if target.suffix.lower() != ".toml" and target.name not in bundled_recipes():
         raise UserError(f"'{target}' is no folder or recipe. Write: vx audit FOLDER [--labels CSV]")
     dataset: Dataset = datasets.build(load_recipe(target, overrides).dataset)
@@ -95,7 +121,7 @@ def _read(target: Path, overrides: Overrides, labels: Path | None) -> Dataset:
 
 
 def _backbone(
-    labelled: list[Sample], model: str | os.PathLike[str] | None, notes: list[str]
+    labelled: list[Sample], model: str | os.PathLike[str] | None, device: str, notes: list[str]
 ) -> Backbone | None:
     counts = Counter(sample.label for sample in labelled)
     small = [name for name, count in counts.items() if count < MIN_PER_CLASS]
@@ -105,7 +131,7 @@ def _backbone(
     if small:
         notes.append(f"Labels weren't checked in classes of under {MIN_PER_CLASS} images: {some(small)}.")
     try:
-        return open_backbone(model)
+        return open_backbone(model, device)
     except UserError as error:
         if model:
             raise
@@ -113,30 +139,12 @@ def _backbone(
         return None
 
 
-def _duplicates(pixels: PixelCache) -> tuple[list[list[Sample]], list[list[Sample]]]:
-    """Groups with the same pixels, and groups that only look the same."""
-    by_key: defaultdict[str, list[Sample]] = defaultdict(list)
-    for sample, key in pixels.keys.items():
-        by_key[key].append(sample)
-    files = list(by_key.values())
-    images = pixels.images([group[0] for group in files])
-    pairs = find_lookalikes(images)
-    same = [(a, b) for a, b in pairs if torch.equal(images.read("clean", [a]), images.read("clean", [b]))]
-    identical, alike = join(len(files), same), join(len(files), pairs)
-    exact = [[sample for index in group for sample in files[index]] for group in identical]
-    same_groups = {tuple(group) for group in identical}
-    near = [
-        [s for index in group for s in files[index]] for group in alike if tuple(group) not in same_groups
-    ]
-    return [group for group in exact if len(group) > 1], near
-
-
 def _leaks(splits: set[str]) -> bool:
     return len(splits) > 1 and bool(splits & {"validation", "test"})
 
 
 def _wrong_labels(
-    backbone: Backbone, pixels: PixelCache, labelled: list[Sample]
+    backbone: Backbone, pixels: PixelCache, labelled: list[Sample], groups: dict[Sample, str]
 ) -> dict[Sample, dict[str, Any]]:
     """Images that a head fitted on the others puts firmly in another class, surest first."""
     counts = Counter(str(sample.label) for sample in labelled if sample in pixels.keys)
@@ -146,22 +154,26 @@ def _wrong_labels(
     ]
     if len(classes) < 2:
         return {}
-    images = pixels.images(samples, classes)
-    features, labels, fold_of = backbone.embed(images), images.labels, folds(images.labels, images.keys)
+    features, labels = backbone.embed(pixels, samples), pixels.images(samples, classes).labels
+    fold_of = folds(labels, [groups[sample] for sample in samples])
     logits, trusted = torch.zeros(len(samples), len(classes)), torch.ones(len(samples), dtype=torch.bool)
     for _ in range(2):  # The second heads are fitted without the first ones' suspects.
         for fold in fold_of.unique():
             fitted = (fold_of != fold) & trusted
+            if not fitted.any():
+                continue
             weights = 1 / labels[fitted].bincount()[labels[fitted]]
             head = fit_linear(features[fitted], labels[fitted], len(classes), DECAY, weights / weights.mean())
             logits[fold_of == fold] = F.linear(features[fold_of == fold], *head)
         log_odds = logits.amax(1) - logits.gather(1, labels[:, None])[:, 0]
         trusted = log_odds.exp() < ODDS
     confidence, suggested = logits.softmax(1).max(1)
+    # A class with one group is never seen by the heads that judge it.
+    spread = Counter(label for label, _ in {(sample.label, groups[sample]) for sample in samples})
     return {
         samples[i]: {"suggested": classes[int(suggested[i])], "confidence": round(confidence[i].item(), 4)}
         for i in log_odds.argsort(descending=True).tolist()
-        if not trusted[i]
+        if not trusted[i] and spread[samples[i].label] > 1
     }
 
 
@@ -170,8 +182,12 @@ def _default_page(target: Path) -> Path:
     return (cache_dir() if inside else Path()) / "audit.html"
 
 
-def _write_page(findings: dict[str, Any], samples: Iterable[Sample], out: Path, target: Path) -> Path:
-    kinds = ("conflicting_labels", "leaks", "exact_duplicates", "near_duplicates")
+def _write_page(findings: dict[str, Any], samples: Iterable[Sample], out: Output, target: Path) -> Path:
+    # A group that is one set of duplicates is already on the page.
+    listed = {tuple(i["file"] for i in g) for g in findings["exact_duplicates"] + findings["near_duplicates"]}
+    named = [group for group in findings["groups"] if tuple(image["file"] for image in group) not in listed]
+    findings = findings | {"named_groups": named}
+    kinds = ("conflicting_labels", "leaks", "exact_duplicates", "near_duplicates", "named_groups")
     shown = [image for kind in kinds for group in findings[kind][:SHOWN] for image in group[:6]]
     names = {image["file"] for image in shown + (findings["wrong_labels"] or [])[:SHOWN]}
     chosen = [sample for sample in samples if sample.name in names]

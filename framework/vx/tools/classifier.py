@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, tee
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from vx.console import note
 from vx.data.dataset import Pixels
-from vx.data.decode import Source, decode
+from vx.data.decode import Decoder, Source
 from vx.data.scan import Scanner
 from vx.data.workers import in_parallel
 from vx.errors import Unreadable, UserError
@@ -79,7 +79,7 @@ class Classifier:
     def features(self, images: Inputs) -> Iterator[tuple[Source, Tensor | Unreadable]]:
         """Each image with its features [width], or with the reason why it has none."""
         keep_freed_memory()
-        for batch in decoded_batches(expand(images), self.card.image_size, self.hardware.device):
+        for batch in self.decoded_batches(expand(images)):
             good = [pixels for _, pixels in batch if not isinstance(pixels, Unreadable)]
             with torch.no_grad():
                 rows = iter(
@@ -90,6 +90,21 @@ class Classifier:
             yield from (
                 (source, pixels if isinstance(pixels, Unreadable) else next(rows)) for source, pixels in batch
             )
+
+    def decoded_batches(
+        self, sources: Iterable[Source], keys: Mapping[Path, str] | None = None
+    ) -> Iterator[list[tuple[Source, Pixels | Unreadable]]]:
+        """Decode on threads, ahead of the network. Files must still have the content hashes in `keys`."""
+        decode = Decoder(self.card.image_size, self.card.pixel_range)
+        step = batch_size(decode.size, self.hardware.device)
+
+        def square(source: Source) -> Pixels:
+            return decode(source, key=keys[source] if keys and isinstance(source, Path) else None).squares[0]
+
+        mine, theirs = tee(_loaded(source) for source in sources)
+        decoded = zip(mine, in_parallel(square, theirs, 2 * step), strict=True)
+        while batch := list(islice(decoded, step)):
+            yield batch
 
     def _answers(self, sources: Iterable[Source], top_k: int, min_confidence: float) -> Iterator[Prediction]:
         unknown = "(unknown)" if "unknown" in self.classes else "unknown"
@@ -141,17 +156,6 @@ def _sources(item: Input) -> Iterator[Source]:
             note(remark, "yellow")
     else:
         yield path
-
-
-def decoded_batches(
-    sources: Iterable[Source], size: int, device: torch.device
-) -> Iterator[list[tuple[Source, Pixels | Unreadable]]]:
-    """Decode on threads, ahead of the network."""
-    step = batch_size(size, device)
-    mine, theirs = tee(_loaded(source) for source in sources)
-    decoded = zip(mine, in_parallel(lambda source: decode(source, size)[0][0], theirs, 2 * step), strict=True)
-    while batch := list(islice(decoded, step)):
-        yield batch
 
 
 def _loaded(source: Source) -> Source:

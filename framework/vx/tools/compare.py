@@ -1,35 +1,39 @@
 """`vx compare`."""
 
-import csv
-import inspect
-import io
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import vx
-from vx.components.registry import Choice, losses, models, strategies
 from vx.console import note
-from vx.data.hashes import digest, hash_images
-from vx.errors import UserError
-from vx.files import read_text, write_json
+from vx.data.hashes import digest
+from vx.errors import UserError, some
+from vx.outputs import Output
 from vx.pages.charts import Chart, line_chart
 from vx.pages.render import write_page
 from vx.recipe.load import RecipeSource, load_recipe
-from vx.recipe.overrides import Overrides, parse_overrides, parse_value
+from vx.recipe.overrides import Overrides, on_device, parse_value
 from vx.recipe.schema import Recipe
 from vx.runs.folder import RUNS, Run
-from vx.runs.model_file import model_path
-from vx.runs.prepare import load_dataset
+from vx.runs.scores import check_metric
+from vx.sheets import read_csv
+from vx.tools.contents import contents_of
 from vx.tools.run import run
 from vx.tools.show import as_toml
-from vx.tools.uncertainty import Hits, difference, summarise
+from vx.tools.uncertainty import Answer, Answers, difference, summarise
 
 BUDGET = "split.labels_per_class"
+METRIC_WORDS = {
+    "score": "the mean of accuracy and balanced accuracy",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+}
+SLOW_IMPORTS = ("sklearn.linear_model", "torch._dynamo")  # The first run would be charged for them.
 
 
 @dataclass
@@ -38,16 +42,32 @@ class Variant:
     method: str  # The name without the number of labels.
     recipe: Recipe
     runs: list[Run] = field(default_factory=list)
+    twin: "Variant | None" = None  # The same, on the labelled images alone.
 
     @property
     def used_unlabeled(self) -> bool:
         return any(stage["used_unlabeled"] for each in self.runs for stage in each.result["stages"])
 
-    def hits(self, split: str) -> list[Hits]:
-        sheets = (csv.DictReader(io.StringIO(read_text(r.folder / "predictions.csv"))) for r in self.runs)
-        return [
-            {x["file"]: x["label"] == x["predicted"] for x in rows if x["split"] == split} for rows in sheets
-        ]
+    @property
+    def is_seeded(self) -> bool:
+        """Whether another seed could give another result."""
+        stages = self.runs[-1].result["stages"]
+        return bool(self.recipe.split.labels_per_class) or any(stage["seeded"] for stage in stages)
+
+    def answers(self, split: str) -> list[Answers]:
+        return [_answers(each, split) for each in self.runs]
+
+
+def _answers(run: Run, split: str) -> Answers:
+    groups = run.groups()
+    rows = read_csv(run.folder / "predictions.csv", "file", "split", "label", "predicted")
+    return {
+        row["file"]: Answer(
+            row["label"], groups.get(row["file"], row["file"]), row["label"] == row["predicted"]
+        )
+        for row in rows
+        if row["split"] == split
+    }
 
 
 def compare(
@@ -58,39 +78,52 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | Iterable[str] = (),
     without_unlabeled: bool = False,
     out: str | Path = RUNS / "compare",
+    metric: str = "score",
+    device: str = "auto",
 ) -> dict[str, Any]:
     """Run each recipe with each mix of the `vary` values and each seed, and rank them on validation.
 
-    `without_unlabeled` also runs each one on its labelled images alone, for as many steps.
+    `without_unlabeled` also runs each one on its labelled images alone, for as many steps. `metric` is
+    `accuracy`, `balanced_accuracy`, or `score`, their mean.
     """
     sources = list(recipes) if isinstance(recipes, list | tuple) else [recipes]
-    variants = _variants(sources, parse_overrides(set), _parse_grid(vary))
+    variants = _variants(sources, on_device(set, device), _parse_grid(vary))
     if not isinstance(seeds, int) or seeds < 1:
         raise UserError("`seeds` is how many seeds to run: 1 or more.")
-    folder, first_seed = Path(out), variants[0].recipe.general.seed
-    for variant in list(variants):
-        contents = _contents(variant.recipe)
-        twin = Variant(f"{variant.name}, labels only", f"{variant.method}, labels only", variant.recipe)
+    folder, metric = Path(out), check_metric(metric)
+    table, page = (Output(folder / name, "compare").check() for name in ("compare.json", "compare.html"))
+    for module in SLOW_IMPORTS:
+        import_module(module)
+    first_seed = variants[0].recipe.general.seed
+    for variant in variants:
+        contents = contents_of(variant.recipe)
         for seed in range(first_seed, first_seed + seeds):
             _train(variant, {"seed": seed}, contents, folder)
             split = _ranking_split(variant, variants[0])
             if without_unlabeled and variant.used_unlabeled:
-                stages = variant.runs[-1].result["stages"]
-                as_long = {
-                    f"stage.{s['name']}.min_steps": max(1, round(s["steps"] / s["epochs"])) for s in stages
-                }
-                _train(twin, {"seed": seed, "split.use_unlabeled": False} | as_long, contents, folder)
-        variants += [twin] * bool(twin.runs)
+                _train_twin(variant, seed, contents, folder)
+            if not variant.is_seeded:
+                break
+    variants += [variant.twin for variant in variants if variant.twin]
 
-    hits = {variant.name: variant.hits(split) for variant in variants}
-    rows = sorted((_row(v, hits[v.name]) for v in variants), key=lambda row: -row["validation"]["mean"])
-    verdicts = _verdicts(rows, hits, seeds)
+    ranked = sorted(
+        ((v, _row(v, split, metric)) for v in variants), key=lambda pair: -pair[1]["validation"]["mean"]
+    )
+    rows = [row for _, row in ranked]
+    verdicts = _verdicts([variant for variant, _ in ranked], split, metric, seeds)
     if without_unlabeled and not any(row["used_unlabeled"] for row in rows):
         verdicts.append("None of these trained on unlabelled images, so there are none to take away.")
-    found = {"ranked_on": split, "seeds": seeds, "variants": rows, "verdicts": verdicts}
-    write_json(folder / "compare.json", found)
-    page = write_page(folder / "compare.html", "compare.html", found=found, chart=_by_labels(rows))
-    return found | {"page": str(page)}
+    ranking = f"Ranked by {METRIC_WORDS[metric]}. Times leave out reading and caching the images."
+    found = {
+        "ranked_on": split,
+        "metric": metric,
+        "ranking": ranking,
+        "seeds": seeds,
+        "variants": rows,
+        "verdicts": verdicts,
+    }
+    table.write(json.dumps(found, indent=2, ensure_ascii=False) + "\n")
+    return found | {"page": str(write_page(page, "compare.html", found=found, chart=_by_labels(rows)))}
 
 
 def _parse_grid(vary: Mapping[str, Sequence[Any]] | Iterable[str]) -> dict[str, Sequence[Any]]:
@@ -129,30 +162,6 @@ def _variants(sources: list[Any], settings: dict[str, Any], grid: dict[str, Sequ
     return variants
 
 
-def _contents(recipe: Recipe) -> str:
-    """Stands for the images, labels, weights and code that a recipe reads, so that no stale run is reused."""
-    parts = {split: samples for split, samples in load_dataset(recipe.dataset).parts().items() if samples}
-    images = [[split, [(s.name, s.label) for s in part], hash_images(part)] for split, part in parts.items()]
-    files = [model_path(stage.init) for stage in recipe.stages if isinstance(stage.init, Path)]
-    files += [value for value in recipe.model.options.values() if isinstance(value, Path)]
-    return digest(
-        images, [(file.stat().st_size, file.stat().st_mtime_ns) for file in files], _sources(recipe)
-    )
-
-
-def _sources(recipe: Recipe) -> list[str]:
-    chosen = [(models, recipe.model), *((strategies, stage.strategy) for stage in recipe.stages)]
-    chosen += [
-        (losses, v) for s in recipe.stages for v in s.strategy.options.values() if isinstance(v, Choice)
-    ]
-    sources = []
-    for registry, choice in chosen:
-        sources.append(registry.find(choice.name).version)
-        with suppress(OSError, TypeError):  # Code that was typed at a prompt has no source.
-            sources.append(inspect.getsource(registry.load(choice.name)))
-    return sources
-
-
 def _train(variant: Variant, settings: dict[str, Any], contents: str, folder: Path) -> None:
     recipe = load_recipe(variant.recipe, settings)
     home = folder / f"{recipe.name}-{digest(recipe.as_table(), contents, vx.__version__)[:10]}"
@@ -161,16 +170,22 @@ def _train(variant: Variant, settings: dict[str, Any], contents: str, folder: Pa
     variant.runs.append(Run(home) if reused else run(recipe, out=home, resume=Run(home).started))
 
 
+def _train_twin(variant: Variant, seed: int, contents: str, folder: Path) -> None:
+    if not variant.twin:
+        variant.twin = Variant(
+            f"{variant.name}, labels only", f"{variant.method}, labels only", variant.recipe
+        )
+    stages = variant.runs[-1].result["stages"]
+    as_long = {f"stage.{s['name']}.min_steps": max(1, round(s["steps"] / s["epochs"])) for s in stages}
+    _train(variant.twin, {"seed": seed, "split.use_unlabeled": False} | as_long, contents, folder)
+
+
 def _ranking_split(variant: Variant, first: Variant) -> str:
     """What the latest run is ranked on. It must have held out the same images as the first variant did."""
     split = next((name for name in ("validation", "cross_validation") if first.runs[0].result.get(name)), "")
     if not split:
         raise UserError("Runs are ranked on validation, and these have none. Add --set split.validation=0.2")
-    position = len(variant.runs) - 1
-    ours, theirs = variant.hits(split)[position].keys(), first.hits(split)[position].keys()
-    if len(ours & theirs) < 0.98 * len(
-        ours | theirs
-    ):  # A copy or two may be left out at only one image size.
+    if _answers(variant.runs[-1], split).keys() != _answers(first.runs[0], split).keys():
         raise UserError(
             f"'{variant.name}' and '{first.name}' are scored on different images, so they don't compare. "
             "Give them the same [dataset] and [split], with a validation split."
@@ -178,44 +193,45 @@ def _ranking_split(variant: Variant, first: Variant) -> str:
     return split
 
 
-def _row(variant: Variant, hits: list[Hits]) -> dict[str, Any]:
-    results, tests = [each.result for each in variant.runs], variant.hits("test")
+def _row(variant: Variant, split: str, metric: str) -> dict[str, Any]:
+    results, tests = [each.result for each in variant.runs], variant.answers("test")
     return {
         "name": variant.name,
         "method": variant.method,
         "labels": round(fmean(result["images"]["train"] for result in results)),
         "used_unlabeled": variant.used_unlabeled,
-        "validation": summarise(hits),
-        "test": summarise(tests) if all(tests) else None,
-        "seconds": fmean(result["seconds"] for result in results),
+        "validation": summarise(variant.answers(split), metric),
+        "test": summarise(tests, metric) if all(tests) else None,
+        "seconds": fmean(sum(stage["work_seconds"] for stage in result["stages"]) for result in results),
         "runs": [str(each.folder) for each in variant.runs],
     }
 
 
-def _verdicts(rows: list[dict[str, Any]], hits: dict[str, list[Hits]], seeds: int) -> list[str]:
-    def judge(first: dict[str, Any], second: dict[str, Any]) -> tuple[str, bool]:
-        gap, noise = difference(hits[first["name"]], hits[second["name"]])
+def _verdicts(ranked: list[Variant], split: str, metric: str, seeds: int) -> list[str]:
+    def judge(first: Variant, second: Variant) -> tuple[str, bool]:
+        gap, noise = difference(first.answers(split), second.answers(split), metric)
         return f"{100 * gap:+.1f} \N{PLUS-MINUS SIGN} {100 * noise:.1f} points", abs(gap) > noise
 
     verdicts = []
-    for row in rows[1:]:
-        gap, is_clear = judge(rows[0], row)
+    for variant in ranked[1:]:
+        gap, is_clear = judge(ranked[0], variant)
         verdict = "a clear lead" if is_clear else "within noise"
-        verdicts.append(f"'{rows[0]['name']}' against '{row['name']}', image by image: {gap}, {verdict}.")
-    for labels in sorted({row["labels"] for row in rows}):
-        best = {row["used_unlabeled"]: row for row in reversed(rows) if row["labels"] == labels}
-        if len(best) == 2:
-            gap, is_clear = judge(best[True], best[False])
+        verdicts.append(f"'{ranked[0].name}' against '{variant.name}', image by image: {gap}, {verdict}.")
+    for variant in ranked:
+        if variant.twin:
+            gap, is_clear = judge(variant, variant.twin)
             answer = "No, they hurt" if gap.startswith("-") else "Yes"
             verdicts.append(
-                f"Did the unlabelled images help, at {labels} labels? "
+                f"Did the unlabelled images help '{variant.name}'? "
                 f"{answer if is_clear else 'The difference is within noise'}: {gap}."
             )
-    caveats = {
-        1: ["With one seed, the luck of training isn't counted in these intervals."],
-        2: ["Two seeds give very wide intervals. Use three or more."],
-    }
-    return verdicts + caveats.get(seeds, [])
+    if fixed := [variant.name for variant in ranked if not variant.is_seeded]:
+        verdicts.append(f"Run once, since no seed enters: {some(fixed)}.")
+    if seeds == 1 and len(fixed) < len(ranked):
+        verdicts.append("With one seed, the luck of training isn't counted in these intervals.")
+    elif seeds == 2 and len(fixed) < len(ranked):
+        verdicts.append("Two seeds give very wide intervals. Use three or more.")
+    return verdicts
 
 
 def _by_labels(rows: list[dict[str, Any]]) -> Chart | None:
@@ -228,5 +244,5 @@ def _by_labels(rows: list[dict[str, Any]]) -> Chart | None:
         x, (low, high) = budgets.index(row["labels"]), row["validation"]["interval"]
         means.setdefault(row["method"], []).append((x, row["validation"]["mean"]))
         intervals.setdefault(row["method"], []).append((x, low, high))
-    title, names = "Accuracy against the number of labels", [str(budget) for budget in budgets]
+    title, names = "The score against the number of labels", [str(budget) for budget in budgets]
     return line_chart(title, "labelled images", means, percent=True, intervals=intervals, x_names=names)

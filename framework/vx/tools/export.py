@@ -1,6 +1,5 @@
 """`vx export`."""
 
-import io
 import json
 import logging
 import os
@@ -9,48 +8,45 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vx.console import note
+from vx.data.depth import DEPTH_RULE
 from vx.errors import UserError
-from vx.files import atomic
+from vx.outputs import Output
 from vx.runs.model_file import Card, model_path, read_model, rebuild
-from vx.training.model import Model
-from vx.training.weights import copy_weights
+from vx.training.hardware import Hardware, choose_hardware
+from vx.training.model import Model, place
+from vx.training.weights import copy_weights, dump_weights
 
 TOLERANCE = 1e-3  # Of the outputs' largest value.
 OPSET = 18
+MAX_ONNX_BYTES = 2_000_000_000  # A protobuf message holds 2 GiB.
 
 
-def export(run: str | os.PathLike[str], out: str | Path = "model.onnx") -> Path:
-    """Write the model as .onnx, or its backbone's weights as .safetensors, .pt or .pth."""
+def export(run: str | os.PathLike[str], out: str | Path = "model.onnx", *, device: str = "auto") -> Path:
+    """Write the model as .onnx, or its backbone's weights as .safetensors, .pt or .pth.
+
+    An ONNX file is checked against the model's answers on `device`.
+    """
     source, target = model_path(run), Path(out)
     kind = target.suffix.lower()
     if kind not in (".onnx", ".safetensors", ".pt", ".pth"):
         raise UserError(
             f"Name the file .onnx for the model, or .safetensors or .pth for its backbone, not {out}."
         )
-    if target.is_file() and _is_model_file(target):
-        raise UserError(f"{target} is a trained vx model. Export to another name.")
+    output, hardware = Output(target, "export").check(), choose_hardware(device, "float32")
     card, weights = read_model(source)
+    if kind == ".onnx" and (size := sum(tensor.nbytes for tensor in weights.values())) > MAX_ONNX_BYTES:
+        raise UserError(
+            f"The weights of {source} take {size / 1e9:.1f} GB, and {MAX_ONNX_BYTES / 1e9:g} GB is the "
+            "limit for one ONNX file. Export the backbone as .safetensors instead."
+        )
     model = rebuild(card, weights, source)
     if kind == ".onnx":
-        content = _to_onnx(model, card)
-    elif kind == ".safetensors":
-        content = save(copy_weights(model.backbone))
-    else:
-        torch.save(copy_weights(model.backbone), buffer := io.BytesIO())
-        content = buffer.getvalue()
-    with atomic(target) as file:
-        file.write(content)
-    return target
-
-
-def _is_model_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'{"__metadata__":{"vx"' in file.read(64)
+        return output.write(_to_onnx(model, card, hardware))
+    return output.write(dump_weights(copy_weights(model.backbone), card.provenance.of_backbone, kind))
 
 
 class Deployed(nn.Module):
@@ -68,7 +64,7 @@ class Deployed(nn.Module):
         return (self.model.head(features) / self.card.temperature).softmax(1), features
 
 
-def _to_onnx(model: Model, card: Card) -> bytes:
+def _to_onnx(model: Model, card: Card, hardware: Hardware) -> bytes:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise UserError("ONNX needs vx's onnx extra: pip install onnx onnxruntime onnxscript")
     import onnx
@@ -96,24 +92,25 @@ def _to_onnx(model: Model, card: Card) -> bytes:
         "resize": card.resize,
         "input": "float32 [batch, 3, image_size, image_size], RGB from 0 to 1. The graph normalises it.",
     }
+    if isinstance(card.pixel_range, tuple):
+        metadata |= {"pixel_range": json.dumps(card.pixel_range), "deep_images": DEPTH_RULE}
     onnx.helper.set_model_props(graph, metadata)
     content: bytes = graph.SerializeToString()
-    _verify(content, deployed)
+    _verify(content, place(deployed, hardware.device), hardware)
     return content
 
 
-def _verify(content: bytes, deployed: Deployed) -> None:
+def _verify(content: bytes, deployed: Deployed, hardware: Hardware) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     gaps = []
     for count in (1, 5):  # Neither is the batch size that was traced.
         images = _test_images(count, deployed.card.image_size)
-        for theirs, ours in zip(session.run(None, {"images": images.numpy()}), deployed(images), strict=True):
-            gaps.append(
-                (torch.from_numpy(theirs) - ours.detach()).abs().max()
-                / ours.detach().abs().max().clamp_min(1)
-            )
+        with torch.no_grad(), hardware.repeatable():
+            answers = [output.cpu() for output in deployed(images.to(hardware.device))]
+        for theirs, ours in zip(session.run(None, {"images": images.numpy()}), answers, strict=True):
+            gaps.append((torch.from_numpy(theirs) - ours).abs().max() / ours.abs().max().clamp_min(1))
     worst = torch.stack(gaps).max().item()
     if not worst <= TOLERANCE:
         raise RuntimeError(

@@ -10,6 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from vx.console import note
 from vx.data.dataset import describe_counts
 from vx.data.folders import read_folder
+from vx.data.layouts import Layout
+from vx.data.named_groups import Groups
 from vx.errors import UserError, some
 from vx.files import write_text
 from vx.tools.backbone import IMAGE_SIZE, MODEL
@@ -18,8 +20,6 @@ from vx.training.hardware import choose_hardware
 
 # With fewer labels, holding 30% out would cost accuracy and still give a score with a wide interval.
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
-MANY_FOR_A_CPU = 20_000
-QUICK_SIZE = 140
 
 
 def init(
@@ -29,14 +29,25 @@ def init(
     unlabeled: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "recipe.toml",
     pretrained: bool = True,
+    layout: Layout = "auto",
+    label_column: str | None = None,
+    groups: Groups = True,
+    device: str = "auto",
 ) -> Path:
     """Look at a folder, say what is in it, and write a recipe that suits it and this machine."""
     target = Path(out)
-    if target.exists():
+    if os.path.lexists(target):
         raise UserError(f"{target} already exists. Remove it, or choose another --out.")
     given = {"root": folder, "labels": labels, "unlabeled": unlabeled}
     paths = {key: Path(path).expanduser().resolve() for key, path in given.items() if path}
-    dataset = read_folder(paths["root"], labels=paths.get("labels"), unlabeled=paths.get("unlabeled"))
+    dataset = read_folder(
+        paths["root"],
+        labels=paths.get("labels"),
+        unlabeled=paths.get("unlabeled"),
+        layout=layout,
+        label_column=label_column,
+        groups=groups,
+    )
     dataset.check()
     counts = Counter(sample.label for sample in dataset.train)
     sizes = {split: len(samples) for split, samples in dataset.parts().items()}
@@ -57,17 +68,24 @@ def init(
             "A classifier needs labels of two classes or more. `vx suggest FOLDER --count 50` picks images "
             "to label; then pass its file with --labels."
         )
-    on_gpu, total = choose_hardware().device.type != "cpu", sum(sizes.values())
+    on_gpu, total = choose_hardware(device).device.type != "cpu", sum(sizes.values())
+    reading = {
+        "layout": None if layout == "auto" else layout,
+        "label_column": label_column,
+        "groups": None if groups is True else groups,
+    }
     environment = Environment(loader=PackageLoader("vx.pages"), undefined=StrictUndefined, trim_blocks=True)
     environment.filters["toml"] = as_toml
     text = environment.get_template("recipe.toml").render(
         found=describe_counts(len(counts), sizes),
         paths={key: _from(target.absolute().parent.resolve(), path) for key, path in paths.items()},
+        reading={key: value for key, value in reading.items() if value is not None},
+        device=device,
         sizes=sizes,
         can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,
         pretrained=pretrained,
         model=MODEL,
-        image_size=IMAGE_SIZE if on_gpu or total < MANY_FOR_A_CPU else QUICK_SIZE,
+        image_size=IMAGE_SIZE,
         on_gpu=on_gpu,
         pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 250_000) // total)),
     )

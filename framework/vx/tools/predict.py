@@ -2,31 +2,32 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO
 
 from rich.cells import cell_len, set_cell_size
 
-from vx.console import note, plain
-from vx.data.labels import protect_labels
+from vx.console import note, plain, progress
 from vx.errors import UserError
+from vx.outputs import Output
 from vx.sheets import write_rows
 from vx.tools.classifier import Prediction
 
 SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
 
 
-def check_target(out: Path) -> None:
+def check_target(out: Path) -> Output:
     if out.suffix.lower() not in SUFFIXES:
         raise UserError(f"Predictions are written as .csv or .jsonl, not as {out.name}.")
-    protect_labels(out)
+    return Output(out, "predict").check()
 
 
 def write_predictions(
     file: IO[str], answers: Iterable[Prediction], form: str, classes: list[str], top_k: int
 ) -> None:
-    answers, top_k = _reporting_errors(answers), min(top_k, len(classes))
+    answers, top_k = _reporting(answers, file.isatty()), min(top_k, len(classes))
     if form == "jsonl":
         for answer in answers:
             fields = asdict(answer) | {"top": [{"label": name, "confidence": p} for name, p in answer.top]}
@@ -57,13 +58,16 @@ def _aligned(cells: list[str], widths: list[int], last: str) -> str:
     return "  ".join([*padded, plain(last)]).replace("\n", "\\n") + "\n"
 
 
-def _reporting_errors(answers: Iterable[Prediction]) -> Iterator[Prediction]:
+def _reporting(answers: Iterable[Prediction], are_shown: bool) -> Iterator[Prediction]:
+    """Tell of unreadable files, and of progress unless the answers themselves show it."""
     answered = 0
-    for answer in answers:
-        if answer.error:
-            note(f"Can't read {answer.file}: {answer.error}.", "yellow")
-        else:
-            answered += 1
-        yield answer
+    with nullcontext(lambda _: None) if are_shown else progress("Predicting", None) as advance:
+        for answer in answers:
+            advance(1)
+            if answer.error:
+                note(f"Can't read {answer.file}: {answer.error}.", "yellow")
+            else:
+                answered += 1
+            yield answer
     if not answered:
         raise UserError("There was no readable image to predict on.")

@@ -5,28 +5,40 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from vx.data.batches import Sampler, Stream
+from vx.data.scan import PREVIEW_MARK, may_be_preview
 from vx.data.transfer import to_float
 from vx.errors import UserError, did_you_mean
-from vx.files import atomic
+from vx.outputs import Output
 from vx.recipe.load import RecipeSource, load_recipe
-from vx.recipe.overrides import Overrides
-from vx.runs.prepare import Data, set_up
+from vx.recipe.overrides import Overrides, on_device
+from vx.runs.data import Data
+from vx.runs.prepare import set_up
 
 ROWS, COLUMNS, TILE, GAP = 6, 8, 128, 4
 
 
 def preview(
-    recipe: RecipeSource, set: Overrides = (), *, stage: str | None = None, out: str | Path = "preview.png"
+    recipe: RecipeSource,
+    set: Overrides = (),
+    *,
+    stage: str | None = None,
+    out: str | Path = "preview.png",
+    device: str = "auto",
 ) -> Path:
     """Draw a stage's images, a row each: as they are scored, and then in augmented views."""
-    checked = load_recipe(recipe, set)
+    checked = load_recipe(recipe, on_device(set, device))
     stages = {each.name: each for each in checked.stages}
     if stage is not None and stage not in stages:
         raise UserError(f"There is no stage '{stage}'. {did_you_mean(stage, stages)}")
     if Path(out).suffix.lower() != ".png":
         raise UserError(f"A preview is a PNG picture. Name it so, not {out}.")
+    output = Output(Path(out), "preview").check()
+    folders = (value for value in checked.dataset.options.values() if isinstance(value, Path))
+    if any(map(Path(out).resolve().is_relative_to, folders)) and not may_be_preview(Path(out).name):
+        raise UserError(f"{out} would join the dataset. Write it elsewhere, or put 'preview' in its name.")
     chosen = stages[stage] if stage else checked.stages[0]
     with torch.random.fork_rng(devices=[]):
         streams = set_up(checked, Data(checked), chosen, None, download=False).strategy.streams()
@@ -44,6 +56,8 @@ def preview(
             resample = Image.Resampling.NEAREST if len(pixels) < TILE else Image.Resampling.BICUBIC
             tile = Image.fromarray(np.asarray(pixels)).resize((TILE, TILE), resample)
             sheet.paste(tile, (column * step + GAP, row * step + GAP))
-    with atomic(Path(out)) as file:
-        sheet.save(file, "PNG")
-    return Path(out)
+    mark = PngInfo()
+    mark.add_text("Software", PREVIEW_MARK)
+    with output.open() as file:
+        sheet.save(file, "PNG", pnginfo=mark)
+    return output.path

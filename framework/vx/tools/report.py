@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from vx.files import read_json, read_text
+from vx.outputs import Output
 from vx.pages.charts import Chart, line_chart
 from vx.pages.render import write_page
 from vx.runs.folder import open_run
+from vx.runs.scores import describe_sample, warnings_about
 
 LOSSES = {"loss": "training", "val_loss": "validation", "pseudo_loss": "pseudo-labelled"}
 ACCURACIES = {
     "train_accuracy": "training",
     "val_accuracy": "validation",
+    "val_balanced_accuracy": "validation, balanced",
     "knn_accuracy": "validation, by nearest neighbours",
     "pseudo_accuracy": "pseudo-labelled",
 }
@@ -31,12 +34,14 @@ def report(run: str | os.PathLike[str], *, out: str | Path | None = None) -> Pat
         stage["name"]: [x for x in lines if x["stage"] == stage["name"]] for stage in result["stages"]
     }
     return write_page(
-        Path(out) if out else found.folder / "report.html",
+        Output(Path(out), "report") if out else Output(found.folder / "report.html", "report", owned=True),
         "report.html",
         result=result,
         titles=titles,
         split=split,
         scores=scores,
+        sample=scores and describe_sample(scores),
+        warnings=warnings_about(scores) if scores else [],
         stages=_with_gains(result["stages"]),
         notes=result["notes"] + [f"{s['name']}: {note}" for s in result["stages"] for note in s["notes"]],
         curves=[_curves(name, own) for name, own in by_stage.items() if len(own) > 1],

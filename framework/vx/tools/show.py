@@ -51,7 +51,7 @@ def describe(registry: Registry, name: str) -> tuple[str, list[tuple[str, str, s
 
 
 def _describe_default(value: Any) -> str:
-    return as_toml(value.model_dump(exclude_defaults=True) if isinstance(value, BaseModel) else value)
+    return as_toml(value.model_dump(exclude_unset=True) if isinstance(value, BaseModel) else value)
 
 
 def as_toml(value: Any) -> str:

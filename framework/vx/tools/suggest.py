@@ -1,25 +1,27 @@
 """`vx suggest`."""
 
-import csv
-import io
+import itertools
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from vx.console import note
-from vx.data.copies import pictures_of
-from vx.data.dataset import Dataset, Sample, natural
+from vx.data.dataset import Sample, natural
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
+from vx.data.groups import Likeness
 from vx.data.hashes import digest
 from vx.data.images import PixelCache
-from vx.data.labels import FileFinder, read_labels, read_sheet
+from vx.data.label_file import LabelFile, has_text, read_rows
+from vx.data.labels import Sheet
+from vx.data.layouts import Layout
 from vx.errors import UserError
-from vx.files import atomic, read_text
+from vx.outputs import Output
 from vx.pages.render import thumbnails, write_page
-from vx.sheets import FORMULA, escape, unescape
+from vx.sheets import FORMULA, unescape
 from vx.tools.backbone import open_backbone
 from vx.tools.choosing import choose
 
@@ -41,6 +43,9 @@ def suggest(
     out: str | os.PathLike[str] | None = None,
     model: str | os.PathLike[str] | None = None,
     seed: int = 0,
+    layout: Layout = "auto",
+    label_column: str | None = None,
+    device: str = "auto",
 ) -> Suggestion:
     """Add the `count` images most worth labelling to a CSV file, and write a page to label them on.
 
@@ -49,96 +54,63 @@ def suggest(
     target, source = Path(out or labels or "labels.csv"), Path(labels) if labels else None
     if count < 1 or target.suffix.lower() != ".csv":
         raise UserError("Ask for one image or more, and for a file that ends in .csv.")
-    dataset = read_folder(Path(folder).absolute(), labels={})
-    samples = dataset.train + dataset.unlabeled
-    listed = _read_rows(
-        dataset, [path for path in (source, target) if path and (path == source or _has_text(path))]
+    root, sheets = (
+        Path(folder).absolute(),
+        [path for path in (source, target) if path and (path == source or has_text(path))],
     )
-    known = {sample: str(sample.label) for sample in dataset.train} | {
-        s: label for s, label in listed.items() if label
-    }
-    backbone = open_backbone(model)
+    dataset = read_folder(root, labels=next(iter(sheets), None), layout=layout, label_column=label_column)
+    everything = read_folder(root, layout="flat").unlabeled if sheets else dataset.samples()
+    file = LabelFile(target, everything, label_column)
+    file.check()
+    listed = read_rows(sheets, everything, label_column)
+    samples = dataset.train + dataset.unlabeled
+    backbone = open_backbone(model, device)
     pixels = PixelCache(samples, backbone.size)
     unreadable = {sample.name: why for sample, why in pixels.unreadable.items()}
     check_readable(unreadable, len(samples))
     for remark in dataset.notes + [describe_unreadable(unreadable)] * bool(unreadable):
         note(remark, "yellow")
 
-    taken = [sample for sample in samples if sample in pixels.keys and (sample in known or sample in listed)]
-    ordered = list(dict.fromkeys([*taken, *pixels.keys]))
-    candidates = [
-        ordered[row] for row in sorted(set(pictures_of(pixels.images(ordered)))) if row >= len(taken)
-    ]
+    taken = {
+        sample: listed.get(sample.name) or sample.label or ""
+        for sample in pixels.keys
+        if sample.label or sample.name in listed
+    }
+    if len(taken) == len(pixels.keys) and any(sample.name not in listed for sample in taken):
+        note(
+            "Every image already has its folder's name as a label. These are for labelling afresh.", "yellow"
+        )
+        taken = {sample: label for sample, label in taken.items() if sample.name in listed}
+    candidates = _candidates(Likeness(list(pixels.keys), pixels), taken, count)
     if not candidates:
         raise UserError(f"Every image in {folder} already has a label or a row in {target}.")
-    classes = sorted(set(known.values()), key=natural)
-    numbers = torch.tensor([classes.index(known[s]) if s in known else -1 for s in taken], dtype=torch.long)
-    features = backbone.embed(pixels.images(candidates + taken))
-    positions = choose(features[: len(candidates)], features[len(candidates) :], numbers, count, seed)
-    chosen = [candidates[position] for position in positions]
-
-    # Read again, since the user may have gone on labelling while the images were embedded.
-    present = _read_rows(dataset, [target] if _has_text(target) else [])
-    rows = (
-        listed
-        | dict.fromkeys(chosen, "")
-        | {s: label for s, label in present.items() if label or s not in listed}
-    )
-    _append(
-        target, {s.name: label for s, label in rows.items() if s not in present or (label and not present[s])}
-    )
-    return Suggestion(
-        [sample.name for sample in chosen], target, _write_page(target, samples, rows, classes, Path(folder))
-    )
+    classes = sorted(set(taken.values()) - {""}, key=natural)
+    numbers = {name: number for number, name in enumerate(classes)}
+    given = torch.tensor([numbers.get(label, -1) for label in taken.values()], dtype=torch.long)
+    features = backbone.embed(pixels, [*candidates, *taken])
+    positions = choose(features[: len(candidates)], features[len(candidates) :], given, count, seed)
+    chosen = [candidates[position].name for position in positions]
+    file.add(listed | dict.fromkeys(chosen, ""))
+    return Suggestion(chosen, target, _write_page(file.read(), classes, Path(folder)))
 
 
-def _has_text(path: Path) -> bool:
-    return path.exists() and bool(read_text(path).strip())
+def _candidates(likeness: Likeness, taken: Collection[Sample], count: int) -> list[Sample]:
+    """One image of each thing that has none taken. If those are too few, one of each such picture."""
+    for sets in (likeness.same_thing(), likeness.same_picture()):
+        candidates = [members[0] for members in sets if not any(sample in taken for sample in members)]
+        if len(candidates) >= count:
+            break
+    return candidates
 
 
-def _read_rows(dataset: Dataset, sheets: list[Path]) -> dict[Sample, str]:
-    """Each image that the files list, with its label or a blank."""
-    samples = [sample for part in dataset.parts().values() for sample in part]
-    finder = FileFinder(samples)
-    rows: dict[Sample, str] = {}
-    for path in sheets:
-        for row in read_sheet(path).rows:
-            for sample in finder.find(row.file)[:1]:
-                rows.setdefault(sample, "")
-        for sample, label in read_labels(path, samples).items():
-            if rows.get(sample, "") not in ("", label):
-                raise UserError(f"{sample.name} is '{rows[sample]}' in {sheets[0]} but '{label}' in {path}.")
-            rows[sample] = label
-    return rows
-
-
-def _append(path: Path, rows: dict[str, str]) -> None:
-    """Add rows in the file's own layout, keeping every byte that it has."""
-    if not _has_text(path):
-        with atomic(path) as file:
-            # Excel needs a byte-order mark to read anything but ASCII.
-            file.write("file,label\n".encode("utf-8" if "".join(rows).isascii() else "utf-8-sig"))
-    content, sheet, added = path.read_bytes(), read_sheet(path), io.StringIO()
-    ending = "\r\n" if b"\r\n" in content else "\n"
-    writer = csv.writer(added, delimiter=sheet.delimiter, lineterminator=ending)
-    for row in rows.items():
-        cells = dict(zip(sheet.columns, row, strict=True))
-        writer.writerow(escape(cells.get(column, "")) for column in range(len(sheet.header)))
-    with atomic(path) as file:
-        file.write(content + (ending * (not content.endswith((b"\n", b"\r"))) + added.getvalue()).encode())
-
-
-def _write_page(
-    path: Path, samples: list[Sample], labels: dict[Sample, str], classes: list[str], folder: Path
-) -> Path:
+def _write_page(sheet: Sheet, classes: list[str], folder: Path) -> Path:
     """The page holds the whole sheet, so that what it saves keeps the user's other rows and columns."""
-    sheet, finder = read_sheet(path), FileFinder(samples)
-    row_of = {
-        found[0]: number for number, row in enumerate(sheet.rows) if len(found := finder.find(row.file)) == 1
-    }
-    waiting = [sample for sample in row_of if not labels.get(sample)]
+    table, path = sheet.table, sheet.table.path
+    positions = {row.line: position for position, row in enumerate(table.rows)}
+    waiting = [sample for sample in sheet.rows if sample not in sheet.labels]
+    names = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.html") for n in itertools.count(1))
     return write_page(
-        path.with_suffix(".html"),
+        next(page for page in (Output(name, "suggest") for name in names) if page.is_free),
         "label.html",
         folder=folder.resolve().name,
         pictures=list(zip(waiting, thumbnails(waiting, PICTURE_SIDE), strict=True)),
@@ -147,9 +119,14 @@ def _write_page(
             "csv": path.name,
             "key": digest(folder.resolve(), path.resolve()),
             "classes": classes,
-            "header": sheet.header,
-            "rows": [[unescape(cell) for cell in row.cells] for row in sheet.rows],
-            "column": sheet.columns[1],
-            "waiting": [row_of[sample] for sample in waiting],
+            "header": table.header.cells if table.header else _titles(sheet),
+            "rows": [[unescape(cell) for cell in row.cells] for row in table.rows],
+            "column": sheet.label_columns[0],
+            "waiting": [positions[sheet.rows[sample].line] for sample in waiting],
         },
     )
+
+
+def _titles(sheet: Sheet) -> list[str]:
+    titles = {sheet.table.file_column: "file", sheet.label_columns[0]: "label"}
+    return [titles.get(column, "") for column in range(sheet.table.width)]

@@ -1,36 +1,59 @@
 """Means and differences over seeds, with intervals that count both the seeds' and the images' luck."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean, stdev
+from typing import Any
 
-from vx.runs.metrics import Z95, wilson_interval
-
-Hits = Mapping[str, float]  # One run: 1 or 0 for each held-out image.
+from vx.runs.scores import Z95, by_group, interval, weights_of
 
 
-def summarise(runs: Sequence[Hits]) -> dict[str, float | list[float] | None]:
-    scores = [fmean(run.values()) for run in runs]
-    mean, images, half = fmean(scores), len(_by_image(runs)), _over_seeds(scores)
-    low, high = wilson_interval(mean * images, images)
+@dataclass(frozen=True)
+class Answer:
+    label: str
+    group: str
+    is_right: bool
+
+
+Answers = Mapping[str, Answer]  # One run's, by the image's name. All runs have the same images.
+
+
+def summarise(runs: Sequence[Answers], metric: str) -> dict[str, Any]:
+    scores, (hits, weights, groups) = _scores(runs, metric), _by_image(runs, runs[0], metric)
+    mean, half, (low, high) = fmean(scores), _over_seeds(scores), interval(hits, weights, groups)
     return {
         "mean": mean,
         "std": stdev(scores) if len(scores) > 1 else None,
         "interval": [max(0, min(low, mean - half)), min(1, max(high, mean + half))],
         "seeds": scores,
-    }
+    } | {name: fmean(_scores(runs, name)) for name in ("accuracy", "balanced_accuracy")}
 
 
-def difference(first: Sequence[Hits], second: Sequence[Hits]) -> tuple[float, float]:
-    """First minus second, paired by seed and image, and the half-width of its 95% interval."""
-    gaps = [
-        {name: a[name] - b[name] for name in a.keys() & b.keys()} for a, b in zip(first, second, strict=True)
-    ]
-    by_seed = [fmean(gap.values()) for gap in gaps]
-    # One imagined image each way keeps a few lucky ones from looking like certainty.
-    by_image = [*_by_image(gaps), 1, -1]
-    return fmean(by_seed), max(_over_seeds(by_seed), Z95 * stdev(by_image) / math.sqrt(len(by_image)))
+def difference(first: Sequence[Answers], second: Sequence[Answers], metric: str) -> tuple[float, float]:
+    """First minus second, paired by seed and image, and the half-width of its 95% interval.
+
+    A side with one run, which no seed enters, is paired with each of the other's.
+    """
+    count = max(len(first), len(second))
+    ours, theirs = (_scores(runs, metric) * (count // len(runs)) for runs in (first, second))
+    by_seed = [a - b for a, b in zip(ours, theirs, strict=True)]
+    (hits, weights, groups), (others, _, _) = (_by_image(runs, first[0], metric) for runs in (first, second))
+    _, variance, typical = by_group([a - b for a, b in zip(hits, others, strict=True)], weights, groups)
+    # One imagined group each way keeps a few lucky ones from looking like certainty.
+    return fmean(by_seed), max(_over_seeds(by_seed), Z95 * math.sqrt(variance + 2 * typical**2))
+
+
+def _scores(runs: Sequence[Answers], metric: str) -> list[float]:
+    return [by_group(*_by_image([run], run, metric))[0] for run in runs]
+
+
+def _by_image(
+    runs: Sequence[Answers], order: Answers, metric: str
+) -> tuple[list[float], list[float], list[str]]:
+    """Each image's share of right answers over the runs, its weight and its group."""
+    hits = [fmean(run[name].is_right for run in runs) for name in order]
+    return hits, weights_of(metric, [a.label for a in order.values()]), [a.group for a in order.values()]
 
 
 def _over_seeds(values: Sequence[float]) -> float:
@@ -38,11 +61,3 @@ def _over_seeds(values: Sequence[float]) -> float:
 
     count = len(values)
     return float(t.ppf(0.975, count - 1)) * stdev(values) / math.sqrt(count) if count > 1 else 0
-
-
-def _by_image(runs: Sequence[Hits]) -> list[float]:
-    seen: defaultdict[str, list[float]] = defaultdict(list)
-    for run in runs:
-        for name, value in run.items():
-            seen[name].append(value)
-    return [fmean(values) for values in seen.values()]

@@ -3,29 +3,45 @@
 import ctypes
 import os
 import platform
-from contextlib import AbstractContextManager, nullcontext
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
+from vx.console import note
+from vx.data.precision import true_float32
+from vx.data.workers import usable_cores
 from vx.errors import UserError
+from vx.recipe.schema import DEVICE_HINT, DEVICE_NAME
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    bfloat16: bool = False
+    dtype: torch.dtype = torch.float32
 
     def autocast(self, cache: bool = True) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=cache)
+        is_mixed = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed, cache)
 
-    def repeatable(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def repeatable(self) -> Iterator[None]:
         """For scores and embeddings. cuDNN would round float32 to TF32, and pick kernels by a race."""
-        if self.device.type != "cuda":
-            return nullcontext()
-        return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+        cudnn = torch.backends.cudnn
+        before = cudnn.benchmark, cudnn.deterministic
+        cudnn.benchmark, cudnn.deterministic = False, True
+        try:
+            with true_float32():
+                yield
+        finally:
+            cudnn.benchmark, cudnn.deterministic = before
 
     @property
     def exact(self) -> "Hardware":
@@ -34,7 +50,7 @@ class Hardware:
 
     @property
     def precision(self) -> str:
-        return "bfloat16" if self.bfloat16 else "float32"
+        return str(self.dtype).removeprefix("torch.")
 
     @property
     def name(self) -> str:
@@ -45,26 +61,88 @@ class Hardware:
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if device == "auto":
-        device = next(name for name, there in available.items() if there)
-    if not available[device]:
-        raise UserError(f"PyTorch finds no {device} device here. Leave the device at 'auto'.")
-    chosen = torch.device(device)
-    if device == "cuda":
-        chosen = torch.device(device, int(os.environ.get("LOCAL_RANK", 0)))
-        if chosen.index >= torch.cuda.device_count():
-            raise UserError(f"There are only {torch.cuda.device_count()} GPUs here. Lower --devices.")
+    """`auto` is VX_DEVICE if that is set, and else the fastest device that works."""
+    if precision != "auto" and precision not in DTYPES:
+        raise UserError(f"The precision should be auto, {', '.join(DTYPES)}, not '{precision}'.")
+    if torch.get_num_threads() > usable_cores() and "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(usable_cores())  # torch doesn't know of a container's limit.
+    chosen = _find_device(str(device))
+    if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
         torch.backends.cudnn.benchmark = True
-    return Hardware(chosen, _has_bfloat16(device) if precision == "auto" else precision == "bfloat16")
+    return Hardware(chosen, DTYPES.get(precision) or _fastest_dtype(chosen))
 
 
-def _has_bfloat16(device: str) -> bool:
-    """Emulated bfloat16 is slower than float32."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+def _find_device(asked: str) -> torch.device:
+    origin = "VX_DEVICE" if asked == "auto" else "The device"
+    name = (os.environ.get("VX_DEVICE") or "auto" if asked == "auto" else asked).strip().lower()
+    if not DEVICE_NAME.fullmatch(name):
+        raise UserError(f"{origin} should be {DEVICE_HINT}, not '{name}'.")
+    kind, _, number = name.partition(":")
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if kind == "auto":
+        kind = next(each for each, is_there in available.items() if is_there)
+    if not available[kind]:
+        raise UserError(
+            f"{origin} is '{name}', but PyTorch finds no {kind} device here. Use 'auto' or 'cpu'."
+        )
+    if kind != "cuda":
+        return torch.device(kind)
+    index, count = int(number or 0) + int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    if index >= count:
+        raise UserError(
+            f"There is no cuda:{index}: PyTorch finds {count} GPUs here. Check --device and --devices."
+        )
+    if reason := _lacks_kernels(index):
+        if name != "auto":
+            raise UserError(reason)
+        _say_once(f"Using the CPU. {reason}")
+        return torch.device("cpu")
+    return torch.device(kind, index)
+
+
+def _lacks_kernels(index: int) -> str:
+    """Why this build of PyTorch can't run on a GPU that it sees, or nothing if it can."""
+    with warnings.catch_warnings(action="ignore"):  # PyTorch says the same at length.
+        major, minor = torch.cuda.get_device_capability(index)
+    built = [match for arch in torch.cuda.get_arch_list() if (match := re.match(r"(sm|compute)_(\d+)", arch))]
+    for kind, number in (match.groups() for match in built):
+        # Machine code runs within its generation, and PTX on anything later.
+        if int(number) <= 10 * major + minor and (kind == "compute" or int(number) // 10 == major):
+            return ""
+    if not built:  # ROCm.
+        return ""
+    return (
+        f"This build of PyTorch has no kernels for the {torch.cuda.get_device_name(index)} (compute "
+        f"capability {major}.{minor}). https://pytorch.org/get-started lists builds for other CUDA versions."
+    )
+
+
+@cache
+def _say_once(text: str) -> None:
+    note(text, "yellow")
+
+
+def _fastest_dtype(device: torch.device) -> torch.dtype:
+    """Half precision is slower than float32 where it is emulated."""
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    if device.type != "cuda":
+        return torch.float32
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    # GTX 16xx cards are of a generation with tensor cores, but have none.
+    has_tensor_cores = torch.cuda.get_device_capability(device)[
+        0
+    ] >= 7 and "GTX" not in torch.cuda.get_device_name(device)
+    return torch.float16 if has_tensor_cores else torch.float32
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA, cuDNN and MPS have no exception class in common."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(
+        re.search("out of memory|ALLOC_FAILED", str(error))
+    )
 
 
 def keep_freed_memory() -> None:

@@ -1,13 +1,15 @@
 """Fitting linear heads on embeddings."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from vx.training.strategy import HeadStrategy
+from vx.training.task import Task
 
 ABSENT = -1e4  # The bias of a class with no examples.
 FOLDS = 5
@@ -60,20 +62,30 @@ def fit_head(strategy: HeadStrategy) -> float:
     return F.cross_entropy(F.linear(features, weight, bias), labels, ignore_index=-1).item()
 
 
-def folds(labels: Tensor, pictures: Sequence[str]) -> Tensor:
-    """A fold for each image, by turns within each class. Images of the same picture share one."""
-    ordered = dict.fromkeys(key for _, key in sorted(zip(labels.tolist(), pictures, strict=True)))
-    fold = {key: position % FOLDS for position, key in enumerate(ordered)}
-    return torch.tensor([fold[key] for key in pictures])
+def folds(labels: Tensor, groups: Sequence[str]) -> Tensor:
+    """A fold for each image, by turns within each class. A group shares one, and goes by its rarest class."""
+    counts = labels.bincount().tolist()
+    ranked = sorted(
+        (counts[label], label, group) for label, group in zip(labels.tolist(), groups, strict=True)
+    )
+    fold = {group: position % FOLDS for position, group in enumerate(dict.fromkeys(g for *_, g in ranked))}
+    return torch.tensor([fold[group] for group in groups])
 
 
-def cross_validate(strategy: HeadStrategy, originals: list[int]) -> Tensor:
-    """Logits for each labelled image, from a head that was fitted without its label or its copies'."""
-    labeled = strategy.task.labeled
-    features, labels = training_rows(strategy)
-    logits = torch.zeros(len(labeled), len(strategy.task.classes))
-    fold_of = folds(labeled.labels, labeled[originals].keys)
+def cross_validate(
+    build: Callable[[Task], HeadStrategy], task: Task, groups: Sequence[str], pool_groups: Sequence[str]
+) -> Tensor:
+    """Logits for each labelled image, from a head that was fitted with no image of its group at all."""
+    whole = build(task)
+    features, _ = training_rows(whole)
+    logits = torch.zeros(len(task.labeled), len(task.classes))
+    fold_of = folds(task.labeled.labels, groups)
     for fold in fold_of.unique():
-        hidden = (fold_of == fold).nonzero()[:, 0]
-        logits[hidden] = F.linear(features[hidden], *strategy.fit(features, labels.index_fill(0, hidden, -1)))
+        hidden = fold_of == fold
+        away = {group for group, is_hidden in zip(groups, hidden.tolist(), strict=True) if is_hidden}
+        pool = torch.tensor([group not in away for group in pool_groups], dtype=torch.bool)
+        rest = replace(task, labeled=task.labeled[~hidden], unlabeled=task.unlabeled[pool], withheld=True)
+        kept = torch.cat([~hidden, pool])[: len(features)]
+        labels = (rest.labeled + rest.unlabeled).labels[: int(kept.sum())]
+        logits[hidden] = F.linear(features[: len(hidden)][hidden], *build(rest).fit(features[kept], labels))
     return logits

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -11,13 +12,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vx.console import progress
+from vx.data.depth import PixelRange
 from vx.data.hashes import digest
 from vx.data.images import Images
+from vx.data.precision import true_float32
 from vx.data.store import Store
 from vx.data.transfer import to_float
+from vx.errors import UserError
 from vx.training import processes
-from vx.training.hardware import Hardware
+from vx.training.hardware import Hardware, is_out_of_memory
 from vx.training.model import Model
+
+_room: WeakKeyDictionary[Model, int] = WeakKeyDictionary()  # The most images that a device took at once.
 
 
 def batch_size(size: int, device: torch.device) -> int:
@@ -39,12 +45,26 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 def run_backbone(model: Model, pixels: Tensor, hardware: Hardware) -> Tensor:
-    with hardware.autocast(), hardware.repeatable():
-        return model.features(to_float(pixels, hardware.device)).float()
+    """Features [N, width]. A batch that the device has no room for goes in smaller pieces from then on."""
+    while True:
+        most = min(len(pixels), _room.get(model, len(pixels)))
+        try:
+            with hardware.autocast(), hardware.repeatable():
+                pieces = (to_float(piece, hardware.device) for piece in pixels.split(most))
+                return torch.cat([model.features(piece).float() for piece in pieces])
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if most == 1:
+                raise UserError(
+                    f"The GPU has no room for even one image of {pixels.shape[1]} px. Close other programs "
+                    "that use it, or add --device cpu."
+                ) from error
+            _room[model] = most // 2
 
 
 def run_head(model: Model, features: Tensor) -> Tensor:
-    with torch.no_grad():
+    with torch.no_grad(), true_float32():
         return F.linear(features, model.head.weight.cpu(), model.head.bias.cpu())
 
 
@@ -53,7 +73,7 @@ def embed(model: Model, images: Images, hardware: Hardware) -> Tensor:
     step = batch_size(images.size, hardware.device)
     if model.frozen:
         with processes.first_goes_first():
-            cache = EmbeddingCache(model, images.size, hardware, images.keys)
+            cache = EmbeddingCache(model, images.size, images.pixel_range, hardware, images.keys)
             missing = list({key: i for i, key in enumerate(images.keys) if key not in cache}.values())
             chunks = [missing[start : start + step] for start in range(0, len(missing), step)]
             keys = ([images.keys[i] for i in chunk] for chunk in chunks)
@@ -62,7 +82,8 @@ def embed(model: Model, images: Images, hardware: Hardware) -> Tensor:
     features = torch.zeros(len(images), model.width, device=hardware.device)
     starts = range(processes.rank() * step, len(images), processes.count() * step)
     batches = images.read_each("clean", (range(len(images))[start : start + step] for start in starts))
-    with evaluating(model), hardware.autocast():  # One autocast for all, so that weights are cast once.
+    # One autocast for all, so that weights are cast once.
+    with evaluating(model), hardware.autocast():
         for start, pixels in zip(starts, batches, strict=True):
             features[start : start + step] = run_backbone(model, pixels, hardware)
     return processes.add_up(features).cpu()
@@ -71,14 +92,16 @@ def embed(model: Model, images: Images, hardware: Hardware) -> Tensor:
 class EmbeddingCache:
     """Features by image content, weights, preprocessing and precision."""
 
-    def __init__(self, model: Model, size: int, hardware: Hardware, keys: Iterable[str]) -> None:
+    def __init__(
+        self, model: Model, size: int, pixel_range: PixelRange, hardware: Hardware, keys: Iterable[str]
+    ) -> None:
         self.model, self.size, self.hardware = model, size, hardware
         weights = {key: value for key, value in model.state_dict().items() if not key.startswith("head.")}
         # The same weights can be wired in two ways, so the answer to a fixed picture is in the name too.
         ramp = (torch.arange(size * size * 3) * 7 % 251).to(torch.uint8).view(1, size, size, 3)
         with evaluating(model):
             weights["answer"] = run_backbone(model, ramp, hardware.exact)
-        name = digest(fingerprint(weights), size, hardware.precision, hardware.device.type)
+        name = digest(fingerprint(weights), size, pixel_range, hardware.precision, hardware.device.type)
         self._store = Store("embeddings", name, np.dtype([("features", np.float32, (model.width,))]), keys)
 
     def __contains__(self, key: str) -> bool:

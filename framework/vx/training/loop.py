@@ -16,8 +16,9 @@ from vx.recipe.schema import Train
 from vx.training import processes
 from vx.training.heads import fit_head
 from vx.training.model import Model, place
-from vx.training.optimizer import build_optimizer, rate_factor
+from vx.training.optimizer import build_optimizer, load_optimizer_state, optimizer_state, rate_factor
 from vx.training.scoring import Knn
+from vx.training.statistics import fresh_statistics
 from vx.training.strategy import Epoch, HeadStrategy, Strategy
 from vx.training.weights import copy_weights
 
@@ -66,6 +67,7 @@ class Trainer:
         self.standing = Standing()
         self.epochs = 1 if isinstance(strategy, HeadStrategy) else settings.epochs
         self.optimizer = build_optimizer(strategy, settings.optimizer, origin.pretrained)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.hardware.dtype == torch.float16)
         self.network = strategy if isinstance(strategy, HeadStrategy) else processes.in_step(strategy)
         self.compute_loss: Callable[..., Tensor] = (
             torch.compile(self.network) if settings.compile else self.network
@@ -114,18 +116,21 @@ class Trainer:
                 f"has {len(task.labeled)} labelled and {len(task.unlabeled)} unlabelled training images."
             )
         accumulate = self.settings.accumulate
-        steps = max(math.ceil(self.sampler.batches_a_pass(streams[0]) / accumulate), self.settings.min_steps)
+        steps = max(
+            math.ceil(self.sampler.batches_a_pass(streams[0]) / accumulate), self.settings.least_steps
+        )
         feeds = [self.sampler.batches(stream, [*self.seed, number, i]) for i, stream in enumerate(streams)]
         seen, total = 0, torch.zeros((), device=self.hardware.device)
-        for step in range(steps):
-            for part in range(1, accumulate + 1):
-                batches = [next(feed) for feed in feeds]
-                total += self.add_gradients(batches, last=part == accumulate)
-                seen += len(batches[0].labels) * processes.count()
-            self.take_step((number - 1 + (step + 0.5) / steps) / self.epochs)
-            if step % CHECK_EVERY == 0:
-                self.check_finite([total], number)
-            advance(1 / steps)
+        with fresh_statistics(strategy):
+            for step in range(steps):
+                for part in range(1, accumulate + 1):
+                    batches = [next(feed) for feed in feeds]
+                    total += self.add_gradients(batches, last=part == accumulate)
+                    seen += len(batches[0].labels) * processes.count()
+                self.take_step((number - 1 + (step + 0.5) / steps) / self.epochs)
+                if step % CHECK_EVERY == 0:
+                    self.check_finite([total], number)
+                advance(1 / steps)
         processes.share_buffers(strategy)
         strategy.after_epoch()
         self.check_finite([total, *strategy.result().state_dict().values()], number)
@@ -143,15 +148,17 @@ class Trainer:
             # Older torch caches a cast made under no_grad, and that weight then gets no gradient.
             with self.hardware.autocast(cache=False):
                 loss = self.compute_loss(*batches) / self.settings.accumulate
-            loss.backward()
+            self.scaler.scale(loss).backward()
         return loss.detach()
 
     def take_step(self, progress: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * rate_factor(progress, self.settings)
+        self.scaler.unscale_(self.optimizer)
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.strategy.parameters(), self.settings.clip)
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         self.optimizer.zero_grad()
         self.strategy.after_step(progress)
 
@@ -161,7 +168,7 @@ class Trainer:
         scores = scoring.measure(model, self.strategy.task, self.validation)
         standing.score = scores.get(scoring.key)
         if may_keep:
-            merit = (standing.score or 0, -scores.get("val_loss", 0))
+            merit = (scores.get("val_score", 0), -scores.get("val_loss", 0))
             gained = standing.score is None or merit > standing.best_merit
             standing.checks_without_gain = 0 if gained else standing.checks_without_gain + 1
             if merit >= standing.best_merit:
@@ -178,19 +185,23 @@ class Trainer:
 
     def check_finite(self, tensors: list[Tensor], epoch: int) -> None:
         if not all(tensor.sum().isfinite() for tensor in tensors):
+            safer = 'precision = "float32"' if self.scaler.is_enabled() else "clip = 1.0"
             raise UserError(
                 f"The loss or the weights became NaN or infinite in epoch {epoch}. Lower optimizer.lr (now "
-                f"{self.settings.optimizer.lr:g}), or set clip = 1.0. The last good checkpoint is kept."
+                f"{self.settings.optimizer.lr:g}), or set {safer}. The last good checkpoint is kept."
             )
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "strategy": self.strategy.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
+            "optimizer": optimizer_state(self.optimizer, self.strategy),
+            "scaler": self.scaler.state_dict(),
             "standing": vars(self.standing),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.strategy.load_state_dict(state["strategy"])
-        self.optimizer.load_state_dict(state["optimizer"])
+        load_optimizer_state(self.optimizer, self.strategy, state["optimizer"])
+        if state.get("scaler"):
+            self.scaler.load_state_dict(state["scaler"])
         self.standing = Standing(**state["standing"])

@@ -7,6 +7,7 @@ from typing import Generic, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from vx.data.transfer import memory_format
 from vx.errors import UserError, did_you_mean
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -120,8 +121,8 @@ class Averaged(nn.Module, Generic[M]):
 
 
 def place(module: M, device: torch.device) -> M:
-    """Move a module to its device, in the channels-last layout that convolutions are fastest in."""
+    """Move a module to its device, in the layout that suits convolutions there."""
     for part in module.modules():
         if isinstance(part, nn.Conv2d):
-            part.weight.data = part.weight.data.contiguous(memory_format=torch.channels_last)
+            part.weight.data = part.weight.data.contiguous(memory_format=memory_format(device))
     return module.to(device)

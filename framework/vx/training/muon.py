@@ -17,6 +17,7 @@ class Muon(torch.optim.AdamW):
     def __init__(self, *arguments: Any, dtype: torch.dtype, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.dtype = dtype
+        self._step_supports_amp_scaling = False  # So a gradient scaler skips an overflowed step itself.
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

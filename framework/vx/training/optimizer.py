@@ -1,43 +1,81 @@
 """Optimisers, and the learning rate as a function of progress."""
 
 import math
+import re
 from typing import Any
 
 import torch
+from torch import nn
 
 from vx.recipe.schema import Optimizer, Train
 from vx.training.muon import Muon
 from vx.training.strategy import Strategy
 
 PRETRAINED_FACTOR = 0.1
+TABLES = re.compile(r"(pos_embed(ding)?|_token|bias_table)$")
 
 
 def build_optimizer(strategy: Strategy, settings: Optimizer, pretrained: bool) -> torch.optim.Optimizer:
     factor = settings.backbone_factor
     if factor == "auto":
         factor = PRETRAINED_FACTOR if pretrained else 1.0
-    backbone = set(strategy.model.backbone.parameters())
-    trained = [parameter for parameter in strategy.parameters() if parameter.requires_grad]
+    backbone, exempt = set(strategy.model.backbone.parameters()), _exempt_from_decay(strategy)
     groups = [
-        {"params": [p for p in trained if p in backbone], "peak_lr": settings.lr * factor},
-        {"params": [p for p in trained if p not in backbone], "peak_lr": settings.lr},
+        {
+            "params": [
+                p
+                for p in trained_parameters(strategy)
+                if (p in backbone, p in exempt) == (in_backbone, is_exempt)
+            ],
+            "peak_lr": settings.lr * (factor if in_backbone else 1),
+            "weight_decay": 0.0 if is_exempt else settings.weight_decay,
+        }
+        for in_backbone in (True, False)
+        for is_exempt in (False, True)
     ]
     if settings.name == "sgd":
-        return torch.optim.SGD(
-            groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
-        )
+        return torch.optim.SGD(groups, settings.lr, settings.momentum, fused=True)
     options: dict[str, Any] = {
         "betas": (settings.momentum, 0.999),
-        "weight_decay": settings.weight_decay,
         "fused": True,
     }
     if settings.name == "muon":
         groups[0]["orthogonal"] = True
-        dtype = torch.bfloat16 if strategy.task.hardware.bfloat16 else torch.float32
+        dtype = torch.bfloat16 if strategy.task.hardware.dtype == torch.bfloat16 else torch.float32
         return Muon(groups, settings.lr, dtype=dtype, **options)
     return (torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam)(
         groups, settings.lr, **options
     )
+
+
+def trained_parameters(strategy: Strategy) -> list[nn.Parameter]:
+    """The backbone's first. Checkpoints number them in this order."""
+    backbone = set(strategy.model.backbone.parameters())
+    return sorted((p for p in strategy.parameters() if p.requires_grad), key=lambda p: p not in backbone)
+
+
+def _exempt_from_decay(strategy: Strategy) -> set[nn.Parameter]:
+    """Norms' gains, biases, tokens and position tables."""
+    exempt = {p for name, p in strategy.named_parameters() if p.ndim < 2 or TABLES.search(name)}
+    for module in strategy.modules():
+        if callable(named := getattr(module, "no_weight_decay", None)):  # timm's convention.
+            names = named()
+            exempt |= {p for name, p in module.named_parameters() if name in names}
+    return exempt
+
+
+def optimizer_state(optimizer: torch.optim.Optimizer, strategy: Strategy) -> dict[str, Any]:
+    """Without its groups, which follow from the settings."""
+    numbered = enumerate(trained_parameters(strategy))
+    return {"state": {number: optimizer.state[p] for number, p in numbered if p in optimizer.state}}
+
+
+def load_optimizer_state(optimizer: torch.optim.Optimizer, strategy: Strategy, saved: dict[str, Any]) -> None:
+    grouped = (parameter for group in optimizer.param_groups for parameter in group["params"])
+    places = {parameter: place for place, parameter in enumerate(grouped)}
+    parameters = trained_parameters(strategy)
+    state = {places[parameters[number]]: values for number, values in saved["state"].items()}
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
 
 def rate_factor(progress: float, settings: Train) -> float:

@@ -30,7 +30,7 @@ class Accuracy:
             return {}
         logits = self.logits(model, task, images)
         return {
-            self.key: accuracy(logits, images.labels),
+            **accuracies(self.key, logits, images.labels),
             "val_loss": F.cross_entropy(logits, images.labels).item(),
         }
 
@@ -66,9 +66,15 @@ class Knn:
         scores = {"spread": F.normalize(features).var(0, correction=0).sum().item()}
         if len(images):
             features = features if sample is images else embed(model, images, task.hardware.exact)
-            scores[self.key] = accuracy(self._ask_labeled(model, task, features), images.labels)
+            scores |= accuracies(self.key, self._ask_labeled(model, task, features), images.labels)
         return scores
 
 
-def accuracy(logits: Tensor, labels: Tensor) -> float:
-    return int((logits.argmax(1) == labels).sum()) / len(labels)
+def accuracies(key: str, logits: Tensor, labels: Tensor) -> dict[str, float]:
+    """Epochs are chosen by `val_score`, so that neither the common classes nor the rare ones are given up."""
+    hits, counts = logits.argmax(1) == labels, labels.bincount()
+    plain, balanced = (
+        int(hits.sum()) / len(labels),
+        (labels.bincount(hits.double()) / counts).nanmean().item(),
+    )
+    return {key: plain, "val_balanced_accuracy": balanced, "val_score": round((plain + balanced) / 2, 12)}

@@ -9,7 +9,7 @@ from vx.errors import UserError
 from vx.recipe.schema import Augment
 from vx.training.hardware import Hardware
 from vx.training.inference import embed, run_head
-from vx.training.model import Model
+from vx.training.model import Model, place
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,11 @@ class Task:
 
     def embed(self, model: Model, images: Images) -> Tensor:
         """Features [N, width] on the CPU, in evaluation mode and without augmentation."""
-        return embed(model, images, self.hardware)
+        home = model.head.weight.device  # While a strategy is being built, that is the CPU.
+        try:
+            return embed(place(model, self.hardware.device), images, self.hardware)
+        finally:
+            place(model, home)
 
     def predict(self, model: Model, images: Images) -> tuple[Tensor, Tensor]:
         """The same features, and the class probabilities [N, classes] that the head gives them."""

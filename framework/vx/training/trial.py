@@ -1,5 +1,7 @@
 """Trying a model on one blank image before it trains."""
 
+import math
+
 import torch
 from torch import nn
 
@@ -38,3 +40,11 @@ def breaks_bfloat16(layer: nn.Conv2d, side: int) -> bool:
     """
     kernel = max(layer.kernel_size)
     return side <= kernel // 2 and (kernel, max(layer.stride)) != (3, 1)
+
+
+def size_for_patches(model: Model, size: int) -> int:
+    """The size rounded up to whole patches, if the first layer cuts patches and would drop the rest."""
+    first = next((layer for layer in model.modules() if isinstance(layer, nn.Conv2d)), None)
+    if first is None or first.kernel_size != first.stride or first.padding != (0, 0):
+        return size
+    return size + -size % math.lcm(*first.stride)

@@ -1,15 +1,19 @@
 """Reading weights and loading them strictly."""
 
+import io
+from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from vx.errors import UserError, some
+from vx.training.provenance import KEY, Provenance
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -27,32 +31,23 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         ) from error
 
 
-def hub_weights(name: str, **arguments: Any) -> dict[str, Tensor]:
-    """The weights of timm's pretrained model `name`, without its classifier, from the Hugging Face hub."""
-    import timm
-
-    try:
-        config = timm.get_pretrained_cfg(name)
-        if config and config.hf_hub_id:
-            _check_reachable(config.hf_hub_id)
-        return dict(timm.create_model(name, pretrained=True, num_classes=0, **arguments).state_dict())
-    except Exception as error:  # The hub client's errors share no base class.
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise UserError(
-            f"Couldn't get the pretrained weights {name} from https://huggingface.co/timm ({cause})\n"
-            "Connect once to download them, or fetch model.safetensors from there and give its path as "
-            "model.pretrained.\nTo try vx offline: vx run quickstart"
-        ) from error
+def read_provenance(path: Path) -> Provenance:
+    """What a file of weights from `vx export` has learnt from. Nothing is known of any other."""
+    with suppress(Exception), safe_open(path, "pt") as file:  # It may be of another kind, or have no record.
+        return Provenance.parse(file.metadata()[KEY])
+    with suppress(Exception):
+        return Provenance.parse(torch.load(path, "cpu", weights_only=True)._metadata[KEY]["images"])
+    return Provenance()
 
 
-def _check_reachable(repository: str) -> None:
-    """Offline, a download retries for most of a minute. One question without retries fails at once."""
-    import huggingface_hub as hub
-
-    files = ("model.safetensors", "pytorch_model.bin")
-    if not any(isinstance(hub.try_to_load_from_cache(repository, file), str) for file in files):
-        with suppress(hub.errors.HfHubHTTPError):  # Any answer means that the hub is there.
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, files[0]))
+def dump_weights(weights: dict[str, Tensor], provenance: Provenance, suffix: str) -> bytes:
+    """A file that other programs load as plain weights."""
+    if suffix == ".safetensors":
+        return save(weights, {KEY: provenance.dump()})
+    state = OrderedDict(weights)
+    state._metadata = {KEY: {"images": provenance.dump()}}  # type: ignore[attr-defined]  # Where torch keeps its own.
+    torch.save(state, buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, Tensor], origin: object) -> None:
@@ -72,6 +67,10 @@ def check_fit(module: nn.Module, weights: Mapping[str, Tensor], origin: object) 
             if key in weights and own[key].shape != weights[key].shape
         ],
     }
+    refuse_misfit(origin, faults)
+
+
+def refuse_misfit(origin: object, faults: Mapping[str, list[str]]) -> None:
     if any(faults.values()):
         lines = [f"{len(keys)} {fault}: {some(keys, 3)}" for fault, keys in faults.items() if keys]
         raise UserError("\n  ".join([f"The weights of {origin} don't fit this model:", *lines]))

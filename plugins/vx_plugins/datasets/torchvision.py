@@ -1,3 +1,4 @@
+import socket
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ import vx
 
 Name = Literal["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "KMNIST", "SVHN", "STL10"]
 BY_SPLIT_NAME = ("SVHN", "STL10")  # These also store their channels first.
+TIMEOUT = 30
 
 
 def torchvision_dataset(*, dataset: Name = "CIFAR10") -> vx.Dataset:
@@ -29,6 +31,8 @@ def torchvision_dataset(*, dataset: Name = "CIFAR10") -> vx.Dataset:
 def load(name: str, split: str) -> Any:
     kind, root = getattr(datasets, name), vx.data_dir()
     which = {"split": split} if name in BY_SPLIT_NAME else {"train": split == "train"}
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT)  # torchvision has no setting for it, and would wait for ever.
     try:
         return kind(str(root), download=True, **which)
     except (OSError, RuntimeError, EOFError) as error:
@@ -36,3 +40,5 @@ def load(name: str, split: str) -> Any:
             raise vx.download_failed(kind.mirrors[0], root / name / "raw", error) from error
         address = kind.split_list[split][0] if name == "SVHN" else kind.url
         raise vx.download_failed(address, root, error) from error
+    finally:
+        socket.setdefaulttimeout(before)

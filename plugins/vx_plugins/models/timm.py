@@ -31,14 +31,8 @@ def timm_model(
     width: Any = getattr(network, "head_hidden_size", network.num_features)
 
     def load() -> None:
-        if not isinstance(pretrained, Path):
-            vx.load_weights(network, vx.hub_weights(architecture, **arguments), architecture)
-            return
-        heads = [config.classifier] if isinstance(config.classifier, str) else list(config.classifier or ())
-        weights = {k: v for k, v in vx.read_weights(pretrained).items() if k.rpartition(".")[0] not in heads}
-        if isinstance(network, timm.models.VisionTransformer):  # Fits position embeddings to the image size.
-            weights = timm.models.vision_transformer.checkpoint_filter_fn(weights, network)
-        vx.load_weights(network, weights, pretrained)
+        file = pretrained if isinstance(pretrained, Path) else None
+        vx.load_weights(network, vx.hub_weights(architecture, file, **arguments), file or architecture)
 
     loader = load if pretrained else None
     return vx.Model(network, width, classes, mean=config.mean, std=config.std, load_pretrained=loader)

@@ -17,7 +17,7 @@ class FixMatch(vx.Strategy):
     ratio: Unlabelled images in a step for each labelled one. `batch_size` counts the labelled ones.
     weight: Of the unlabelled loss.
     decay: How much of the averaged weights, and of the adaptive thresholds, each step keeps.
-    strong: What the strong view adds to the weak one, in the settings of `augment`.
+    strong: The settings of `augment` in which the strong view differs from the weak one.
     """
 
     augment = vx.Augment(flip=0.5, shift=0.125)
@@ -42,7 +42,7 @@ class FixMatch(vx.Strategy):
         task.require_unlabeled()
         self.loss, self.threshold, self.adaptive = loss, threshold, adaptive
         self.ratio, self.weight = ratio, weight
-        self.strong = task.augment.model_copy(update=strong.model_dump(exclude_defaults=True))
+        self.strong = task.augment.model_copy(update=strong.model_dump(exclude_unset=True))
         self.average, self.pool = vx.Averaged(model, decay), task.unlabeled + task.labeled
         self.register_buffer("confidence", torch.tensor(1 / len(task.classes)))
         self.register_buffer("class_mean", torch.full((len(task.classes),), 1 / len(task.classes)))

@@ -37,7 +37,6 @@ class LabelPropagation(vx.HeadStrategy):
         super().__init__(model, task)
         task.require_unlabeled()
         self.neighbours, self.reach, self.decay = neighbours, reach, decay
-        self.graph: sparse.csr_array | None = None  # Cross-validation fits again on the same features.
 
     def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         known, classes = labels >= 0, len(self.task.classes)
@@ -50,14 +49,13 @@ class LabelPropagation(vx.HeadStrategy):
 
     def spread(self, features: Tensor, labels: Tensor) -> Tensor:
         """Each image's shares [N, classes] of the labels that reach it: (I - reach * S)^-1 Y, by rows."""
-        if self.graph is None:
-            self.graph = build_graph(features, self.neighbours)
+        graph = build_graph(features, self.neighbours)
         seeds = F.one_hot(labels + 1, len(self.task.classes) + 1)[:, 1:].float()
         seeds /= seeds.sum(0).clamp_min(1)  # So that a class with more labels doesn't flood the rest.
         reach = self.reach or (1 - 2.5 * (labels >= 0).float().mean()).clamp(0.5, 0.95).item()
         scores = start = seeds.numpy()
         for _ in range(math.ceil(math.log(1e-3, reach))):
-            scores = reach * (self.graph @ scores) + start
+            scores = reach * (graph @ scores) + start
         return F.normalize(torch.from_numpy(scores), p=1, eps=1e-30)
 
 

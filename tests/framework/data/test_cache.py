@@ -28,7 +28,7 @@ def trust_new_files(monkeypatch):
 def test_an_unchanged_dataset_is_neither_hashed_nor_decoded_again(photos, monkeypatch):
     first = pixels(photos)
     monkeypatch.setattr(hashes, "hash_file", None)
-    monkeypatch.setattr(images, "decode", None)
+    monkeypatch.setattr(images.Decoder, "__call__", None)
     assert torch.equal(first, pixels(photos))
 
 
@@ -54,7 +54,7 @@ def test_a_file_replaced_with_the_same_size_and_time_is_read_again():
 def test_a_damaged_cache_is_rebuilt(photos, damage):
     first = vx.run(tiny_recipe(photos, "linear_probe"))
     files = [path for path in Path(".cache").rglob("*") if path.is_file()]
-    assert {path.parts[1] for path in files} == {"pixels", "embeddings", "hashes", "splits"}
+    assert {path.parts[1] for path in files} == {"pixels", "embeddings", "hashes", "copies", "outputs"}
     for path in files:
         path.write_bytes(damage(path.read_bytes()))
     assert same_weights(weights_of(first), weights_of(vx.run(tiny_recipe(photos, "linear_probe"))))
@@ -66,18 +66,40 @@ def test_several_at_once_share_a_cache(photos):
     assert all(torch.equal(result, pixels(photos)) for result in results)
 
 
-def test_the_budget_evicts_the_oldest_and_clear_keeps_only_the_splits(photos, monkeypatch):
-    monkeypatch.setenv("VX_CACHE_GB", "0.0008")
+def test_the_budget_evicts_the_oldest_and_clear_keeps_what_isnt_cached(photos, monkeypatch):
+    monkeypatch.setenv("VX_CACHE_GB", "0.001")
+    shards = []
     for size in (16, 17, 18, 19):
         pixels(photos, size)
-    assert [path.parent.name for path in sorted(Path(".cache").rglob("*.rows"))] == [
-        "v1-18-16-36",
-        "v1-19-16-38",
-    ]
+        shards += set(Path(".cache").rglob("*.rows")) - set(shards)
+    assert set(Path(".cache").rglob("*.rows")) == set(shards[2:])
     vx.run(tiny_recipe(photos, "linear_probe"))
     assert json.loads(cli("cache", "--json").out)["bytes"]["pixels"] > 0
+    theirs = [Path(".cache", name) for name in ("embeddings/v2-final/index.json", "pixels/v1-16/my.rows")]
+    for path in theirs:
+        path.parent.mkdir()
+        path.write_text("{}")
     assert "Freed" in cli("cache", "clear").err
-    assert {path.parts[1] for path in Path(".cache").rglob("*") if path.is_file()} == {"splits"}
+    left = {path for path in Path(".cache").rglob("*") if path.is_file() and path.parts[1] != "outputs"}
+    assert left == set(theirs)
+
+
+def test_a_file_that_is_swapped_while_it_is_read_is_never_cached_under_the_wrong_hash(monkeypatch):
+    path = write_photos("data", 3) / "blue/0.png"
+    true, original, hash_images = pixels("data", 20), path.read_bytes(), images.hash_images
+    cli("cache", "clear")
+
+    def swapping(samples):
+        found = hash_images(samples)
+        picture(1, 77).save(path)
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(images, "hash_images", swapping)
+        unreadable = PixelCache(vx.read_folder(Path("data").absolute()).train, 20).unreadable
+    assert ["has changed" in why for why in unreadable.values()] == [True]
+    path.write_bytes(original)
+    assert torch.equal(pixels("data", 20), true)
 
 
 def test_embeddings_are_shared_by_content_and_never_stale(photos, trained, encoder, monkeypatch):

@@ -7,14 +7,14 @@ import pytest
 from PIL import Image, ImageOps
 
 from helpers import picture
-from vx.data import decode as decoding
-from vx.data.decode import decode
+from vx.data import formats
+from vx.data.decode import Decoder
 from vx.errors import Unreadable
 
 
-def read(path, size=8):
-    (square,), aspect = decode(Path(path), size)
-    return square.astype(int), aspect
+def read(path, size=8, pixel_range="image"):
+    image = Decoder(size, pixel_range)(Path(path))
+    return image.squares[0].astype(int), image.aspect
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".avif", ".heic"])
@@ -73,7 +73,7 @@ def test_bad_files_say_why(monkeypatch):
     whole = Path("whole.jpg").read_bytes()
     header = b"IHDR" + struct.pack(">IIBBBBB", 20_000, 20_000, 8, 2, 0, 0, 0)
     huge = b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
-    monkeypatch.setattr(decoding, "FORMATS", ["JPEG", "PNG"])  # As without the heic extra.
+    monkeypatch.setattr(formats, "FORMATS", ["JPEG", "PNG"])  # As without the heic extra.
     cases = {
         whole[: len(whole) // 2]: "truncated",
         b"": "empty",
@@ -88,7 +88,9 @@ def test_bad_files_say_why(monkeypatch):
 
 def test_other_sizes_dont_change_the_scored_square():
     picture(0, 0, (900, 700)).save("a.jpg")
-    assert (decode(Path("a.jpg"), 32)[0][0] == decode(Path("a.jpg"), 32, (32, 16, 64))[0][0]).all()
+    assert (
+        read("a.jpg", 32)[0] == Decoder(32, with_thumbnail=True)(Path("a.jpg"), (32, 64)).squares[0]
+    ).all()
 
 
 @pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK"])
@@ -99,6 +101,6 @@ def test_rotated_tiffs_of_every_mode(mode):
     assert (read("a.tif")[0] == read("upright.tif")[0]).all() and read("a.tif")[1] == 0.5
 
 
-def test_one_overshooting_float_doesnt_darken_the_rest():
+def test_on_the_range_of_its_type_an_overshooting_float_doesnt_darken_the_rest():
     Image.fromarray(np.tile(np.float32([-0.01, 0.2, 1.01]), (3, 1))).save("a.tif")
-    assert read("a.tif", 3)[0][0, :, 0].tolist() == [0, 51, 255]
+    assert read("a.tif", 3, "type")[0][0, :, 0].tolist() == [0, 51, 255]

@@ -1,4 +1,3 @@
-import pytest
 import torch
 from torch.nn import functional as F
 
@@ -18,12 +17,14 @@ def test_small_searches_are_exact(monkeypatch):
     monkeypatch.setattr(neighbours, "BLOCK_VALUES", 1)
     queries, bank = clustered(200, 1), clustered(300, 2)
     torch.testing.assert_close(vx.nearest(queries, bank, 5), tuple((queries @ bank.T).topk(5)))
-    assert torch.equal(neighbours.closest(queries, bank, 3), torch.cdist(queries, bank).argsort()[:, :3])
     assert vx.nearest(queries, bank[:2], 5)[1].shape == (200, 2)
 
 
-@pytest.mark.parametrize("search", [lambda *given: vx.nearest(*given)[1], neighbours.closest])
-def test_the_index_finds_nearly_all_neighbours_and_repeats_itself(search, monkeypatch):
+def search(*given):
+    return vx.nearest(*given)[1]
+
+
+def test_the_index_finds_nearly_all_neighbours_and_repeats_itself(monkeypatch):
     queries, bank = F.normalize(clustered(300, 1)), F.normalize(clustered(8000, 2))
     exact = search(queries, bank, 10)
     monkeypatch.setattr(neighbours, "INDEX_FROM", 1)

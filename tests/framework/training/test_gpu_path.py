@@ -12,7 +12,8 @@ from vx.data import resident
 from vx.data.batches import Sampler
 from vx.data.images import Images
 from vx.recipe.load import load_recipe
-from vx.runs.prepare import Data, set_up
+from vx.runs.data import Data
+from vx.runs.prepare import set_up
 
 
 @pytest.mark.parametrize("name", ["supervised", "simclr", "self_training", "fixmatch"])
