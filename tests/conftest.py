@@ -18,6 +18,7 @@ os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name(
 def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     os.environ.update(VX_CACHE=str(home / "cache"), VX_DATA=str(home / "data"))
+    os.environ["VX_DEVICE"] = "cpu"  # Only there do runs repeat exactly. test_real_gpu.py names its devices.
 
 
 @pytest.fixture(autouse=True)

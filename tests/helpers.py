@@ -39,6 +39,23 @@ def write_photos(root, per_class=12, classes=CLASSES, start=0, flat=False):
     return Path(root)
 
 
+def tree(*names):
+    """A folder with an image at each of these paths."""
+    for name in names:
+        path = Path("root", name).absolute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        picture(0, 0).save(path, "PNG")
+    return Path("root").absolute()
+
+
+def scene(seed, size=(96, 72)):
+    """Like a photograph, it has detail at every scale."""
+    random = np.random.default_rng(seed)
+    layers = [Image.fromarray(random.integers(0, 256, (n, n, 3), np.uint8)) for n in (3, 6, 12, 24)]
+    mean = np.average([layer.resize(size, Image.Resampling.BICUBIC) for layer in layers], 0, (4, 3, 2, 1.5))
+    return Image.fromarray(mean.astype(np.uint8))
+
+
 def tiny_recipe(root, *stages, **tables):
     return {
         "dataset": {"name": "folder", "root": str(root)},

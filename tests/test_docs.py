@@ -28,7 +28,7 @@ def test_reference_tables_match_the_code_and_links_lead_somewhere(page):
 
 def test_the_recipe():
     Path("r.toml").write_text(blocks("recipes.md", "toml")[0])
-    assert vx.run("r.toml", ["train.epochs=2"]).accuracy() > 0.1
+    assert vx.run("r.toml", ["train.epochs=2", "train.min_steps=1"]).accuracy() > 0.1
 
 
 def run_commands(page, after_each=lambda: None):
@@ -37,7 +37,7 @@ def run_commands(page, after_each=lambda: None):
     for line in lines:
         words = shlex.split(line, comments=True)[1:]
         trains = {"run", "compare"} & set(words)
-        outcome = cli(*words, *(["--set", "train.epochs=1"] if trains else []))
+        outcome = cli(*words, *(["--set", "train.epochs=1", "--set", "train.min_steps=1"] if trains else []))
         assert outcome.code == 0, f"{line}\n{outcome.err}"
         after_each()
     return len(lines)

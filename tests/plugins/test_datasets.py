@@ -1,3 +1,4 @@
+import socket
 import struct
 from pathlib import Path
 
@@ -93,3 +94,15 @@ def test_torchvision_keeps_its_own_test_split():
         vx.run(tiny_recipe("", "linear_probe", dataset={"name": "torchvision", "dataset": "MNIST"}))
     )
     assert {name for name, part in parts.items() if part == "test"} == {f"test/{i}" for i in range(10)}
+
+
+def test_a_stalled_download_times_out(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}/set.tgz"
+        monkeypatch.setattr(torchvision.datasets.CIFAR10, "url", address)
+        monkeypatch.setattr(flowers, "ADDRESS", address)
+        for module in ("vx_plugins.datasets.torchvision", "vx.data.download"):
+            monkeypatch.setattr(f"{module}.TIMEOUT", 0.2)
+        for name in ("torchvision", "flowers"):
+            with pytest.raises(vx.UserError, match="timed out"):
+                vx.run(tiny_recipe("", dataset=name))

@@ -1,3 +1,4 @@
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -66,7 +67,7 @@ def test_pseudo_labelling_ignores_the_batch_size_and_changes_nothing(photos, tra
 
 def test_an_empty_round_and_a_closed_gate_are_said_plainly(photos, trained, capsys):
     assert rounds(self_train(photos, trained, threshold=1))[1]["count"] == 0
-    assert "none of 18 images passed" in capsys.readouterr().err
+    assert f"none of {trained.result['images']['unlabeled']} images passed" in capsys.readouterr().err
     stage = {
         "strategy": {"name": "self_training", "gate": 1},
         "optimizer": {"lr": 1e-9},
@@ -81,10 +82,10 @@ def test_one_class_cant_take_all(photos, trained, capsys):
     @vx.strategies.register("biased")
     class Biased(vx.strategies.load("self_training")):
         def guess(self):
-            return torch.eye(3)[torch.zeros(18, dtype=torch.long)]
+            return torch.eye(3)[torch.zeros(len(self.task.unlabeled), dtype=torch.long)]
 
-    assert rounds(self_train(photos, trained, name="biased"))[1]["by_class"] == {
-        "blue": 8,
+    assert rounds(self_train(photos, trained, name="biased", share=[1, 1]))[1]["by_class"] == {
+        "blue": math.ceil(1.25 * trained.result["images"]["unlabeled"] / 3),
         "green": 0,
         "red": 0,
     }

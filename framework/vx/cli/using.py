@@ -49,6 +49,10 @@ def evaluate(run: Path, folder: Path | None, as_json: bool, **options: Any) -> N
     title = titles.get(scores["split"], f"{scores['split'].title()} accuracy")
     if scores["scored_by"] == "knn":
         title += " by kNN"
+    if scores["unseen"]:
+        click.echo(wrapped(describe_scores(f"{title} on new images", scores["unseen"])) + "\n")
+    if scores["trained_on"]:
+        title += ", flattered by the images that it was trained on"
     click.echo(wrapped(describe_scores(title, scores)))
     for key in ("top5_accuracy", "calibration_error"):
         if key in scores:

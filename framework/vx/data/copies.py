@@ -19,12 +19,11 @@ from vx.data.precision import true_float32
 # Mismatches, from 0 for the same picture to 1 for unrelated ones.
 NOISE = 0.007
 COPY = 0.04
-FRAME = 0.18
 PROMISING = 0.3
-PLAIN = 0.6  # Times its intricacy, the most that is ever allowed an image.
+PLAIN, FAR_PLAIN = 0.6, 0.18  # Times its intricacy, the most that an image is allowed on each ground.
 # How many times worse an image must match its nearest look-alikes, or else the set at large.
 MARGIN, FAR_MARGIN = 3, 5
-SAMPLE = 160
+SAMPLE = 128  # Images that stand for the set at large.
 ROUNDS = (0, 3, 6, 12, 24)  # An image's further candidates are tried only while it keeps finding matches.
 COARSE, MEDIUM = 16, 24
 BLOCK = 512
@@ -107,10 +106,10 @@ class _Search:
         self.limits[rows] = limits.minimum(PLAIN * intricate + NOISE)
         # A long burst or a video fills the nearest places itself. It stands out from the set as a whole,
         # as parts on a line, which make up much of their set, don't.
-        crowded = limits[:, FINE] < FRAME
+        crowded = limits[:, FINE] < 1 / FAR_MARGIN
         far = self.background(self.far, rows[crowded], [max(most, KEPT // 2)]) / FAR_MARGIN
         self.limits[rows[crowded]] = self.limits[rows[crowded]].maximum(
-            far.minimum(FRAME * intricate[crowded])
+            far.minimum(FAR_PLAIN * intricate[crowded])
         )
 
     def background(self, candidates: Candidates, rows: Tensor, ranks: list[int]) -> Tensor:

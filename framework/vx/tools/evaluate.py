@@ -52,6 +52,7 @@ def evaluate(
         "classes": classifier.classes,
         "unreadable": {},
         "trained_on": 0,
+        "unseen": None,
         "other_classes": {},
     }
     if folder is not None:
@@ -106,30 +107,29 @@ def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path)
     groups, provenance = Likeness(list(pixels.keys), pixels).groups(), classifier.card.provenance
     learnt = {group for sample, group in groups.items() if provenance.knows_label(pixels.keys[sample])}
     samples = [sample for sample in samples if sample in groups]
-    trained_on = sum(groups[sample] in learnt for sample in samples)
-    unseen = [sample for sample in samples if groups[sample] not in learnt]
-    if trained_on:
-        can_spare = any(sample.label in classifier.classes for sample in unseen)
-        outcome = "They are left out" if can_spare else "So this score says nothing about new images"
-        note(
-            f"The model was trained on {trained_on} of these {len(samples)} images, or on their groups. "
-            f"{outcome}.",
-            "yellow",
-        )
-        samples = unseen if can_spare else samples
-
     images = pixels.in_range(classifier.card.pixel_range).images(samples, classifier.classes)
+    if count := sum(groups[sample] in learnt for sample in samples):
+        note(
+            f"The model was trained on {count} of these {len(samples)} images, or on their groups.", "yellow"
+        )
     keep_freed_memory()
     probabilities = classifier.probabilities(embed(classifier.model, images, classifier.hardware))
     has_class = images.labels >= 0
     answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for row in (~has_class).nonzero()[:, 0].tolist():
         answers[str(samples[row].label)][classifier.classes[int(probabilities[row].argmax())]] += 1
-    scored = [groups[sample] for sample in compress(samples, has_class.tolist())]
-    return score(probabilities[has_class], images.labels[has_class], classifier.classes, scored) | {
+
+    def score_of(chosen: Tensor) -> dict[str, Any]:
+        own = [groups[sample] for sample in compress(samples, chosen.tolist())]
+        return score(probabilities[chosen], images.labels[chosen], classifier.classes, own)
+
+    is_learnt = torch.tensor([groups[sample] in learnt for sample in samples])
+    is_unseen = has_class & ~is_learnt
+    return score_of(has_class) | {
         "split": split,
         "unreadable": unreadable,
-        "trained_on": trained_on,
+        "trained_on": int(is_learnt.sum()),
+        "unseen": score_of(is_unseen) if is_learnt.any() and is_unseen.any() else None,
         "other_classes": {
             name: {"images": taken.total(), "taken_for": dict(taken.most_common())}
             for name, taken in answers.items()

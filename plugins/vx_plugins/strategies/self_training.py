@@ -15,7 +15,7 @@ class SelfTraining(vx.Strategy):
     loss: Compares logits with labels and pseudo-labels.
     every: Epochs between rounds. Each round labels all the images afresh.
     gate: The validation accuracy that a round waits for. Without a validation split it waits `every` epochs.
-    threshold: The confidence that a pseudo-label must exceed.
+    threshold: A confidence that a pseudo-label must also exceed.
     share: Of the images given each class, the surest share that is kept, at the stage's start and end.
     cap: No class gets more than this times its fair share of the images, judging by the labels.
     neighbours: Average each image's probabilities with those of this many similar images.
@@ -30,10 +30,10 @@ class SelfTraining(vx.Strategy):
         task: vx.Task,
         *,
         loss: nn.Module = vx.loss("cross_entropy"),
-        every: vx.Count = 3,
+        every: vx.Count = 2,
         gate: vx.Fraction = 0.6,
-        threshold: vx.Fraction = 0.99,
-        share: tuple[vx.Fraction, vx.Fraction] = (1.0, 1.0),
+        threshold: vx.Fraction = 0.0,
+        share: tuple[vx.Fraction, vx.Fraction] = (0.5, 0.9),
         cap: vx.Positive = 1.25,
         neighbours: vx.Count | None = None,
     ) -> None:

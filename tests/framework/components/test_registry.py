@@ -68,3 +68,9 @@ def test_the_contract_checks_catch_state_outside_buffers():
 
     with pytest.raises(AssertionError, match="Keep state in buffers"):
         vx.testing.check_strategy("forgetful")
+
+
+def test_a_plugin_that_exits_as_it_is_imported_is_named():
+    Path("quitter.py").write_text("import sys\nsys.exit(0)")
+    outcome = cli("--plugin", "quitter.py", "list", "plugins")
+    assert outcome.code == 2 and "quitter.py exited" in outcome.err

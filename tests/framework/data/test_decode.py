@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
 from helpers import picture
@@ -40,6 +41,7 @@ def test_exif_orientation(orientation, suffix):
 def test_deep_greys_keep_their_order(name, dtype, scale):
     Image.fromarray((np.tile([0, 1000, 4095, 30000, 65535], (5, 1)) * scale).astype(dtype)).save(name)
     assert read(name, 5)[0][0, :, 0].tolist() == [0, 4, 16, 117, 255]
+    assert read(name, 5, (0, 4095 * scale))[0][0, :, 0].tolist() == [0, 62, 255, 255, 255]
 
 
 @pytest.mark.parametrize(
@@ -79,6 +81,7 @@ def test_bad_files_say_why(monkeypatch):
         b"": "empty",
         b"<html>": "not an image",
         huge: "the limit",
+        bytes(128) + b"DICM": "DICOM",
     }
     for content, why in (cases | {Path("a.heic").read_bytes(): "heic extra"}).items():
         Path("bad.jpg").write_bytes(content)
@@ -104,3 +107,31 @@ def test_rotated_tiffs_of_every_mode(mode):
 def test_on_the_range_of_its_type_an_overshooting_float_doesnt_darken_the_rest():
     Image.fromarray(np.tile(np.float32([-0.01, 0.2, 1.01]), (3, 1))).save("a.tif")
     assert read("a.tif", 3, "type")[0][0, :, 0].tolist() == [0, 51, 255]
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "why"),
+    [
+        ((3, 8, 8), {}, "3 pages"),
+        ((8, 8, 5), {"planarconfig": "contig"}, "5 bands"),
+        ((5, 8, 8), {"planarconfig": "separate"}, "5 bands"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_tiff_that_is_no_one_picture_is_named(shape, options, why, dtype):
+    tifffile.imwrite("a.tif", np.zeros(shape, dtype), photometric="minisblack", **options)
+    with pytest.raises(Unreadable, match=why):
+        read("a.tif")
+
+
+def test_a_heic_file_is_read_and_not_its_thumbnail():
+    stripes = np.indices((768, 768))[1] // 16 % 2 * 255
+    image = Image.fromarray(stripes.astype(np.uint8)).convert("RGB")
+    image.save("a.heic", quality=95, thumbnails=[192])
+    image.save("b.heic", quality=95)
+    assert (read("a.heic", 96)[0] == read("b.heic", 96)[0]).all()
+
+
+def test_the_thumbnail_is_the_same_at_every_size():
+    picture(0, 0, (1200, 1100)).save("a.jpg")
+    assert len({Decoder(size, with_thumbnail=True)(Path("a.jpg")).pixel_hash for size in (16, 224, 600)}) == 1

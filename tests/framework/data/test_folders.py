@@ -4,15 +4,7 @@ from pathlib import Path
 import pytest
 
 import vx
-from helpers import picture
-
-
-def tree(*names):
-    for name in names:
-        path = Path("root", name).absolute()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        picture(0, 0).save(path, "PNG")
-    return Path("root").absolute()
+from helpers import tree
 
 
 def labels(dataset):
@@ -64,55 +56,9 @@ def test_an_accent_spelt_two_ways_is_one_class():
 
 def test_unlabelled_images():
     root = tree("a/1.png", "b/1.png", "more/x/1.png", "unlabeled/1.png", "loose.png", "test/1.png")
-    dataset = vx.read_folder(root, unlabeled=root / "more")
+    dataset = vx.read_folder(root, unlabeled=root / "more", layout="splits")
     assert labels(dataset) == {"train": ["a", "b"], "unlabeled": [None] * 3}
     assert "1 images in test" in dataset.notes[0]
-
-
-CLEAN = "file,label\n007.png,NA\nsub/b.png,é\nc.png,\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", " , "),
-        "sep=;\n" + CLEAN.replace(",", ";"),
-        'My labels, January\n,\n"File Name","LABEL"\n\n007,NA\n,\n"sub\\b.png","é"\n',
-        "note,Class,Image\nx,NA,./007.png\n,e\u0301,B.PNG\nagain,NA,007.png",
-        "file,label\nC:\\Users\\me\\root\\007.png,NA\nroot/sub/b.png,é\n",
-    ],
-)
-def test_a_labels_file_as_people_save_it(text):
-    Path("labels.csv").write_bytes(text.encode())
-    dataset = vx.read_folder(tree("007.png", "sub/b.png", "c.png"), labels=Path("labels.csv"))
-    assert [(s.name, s.label) for s in dataset.train] == [("007.png", "NA"), ("sub/b.png", "é")]
-    assert [s.name for s in dataset.unlabeled] == ["c.png"]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"file,label\na.png,x\n\nz.png,x", "line 4: there is no image 'z.png'"),
-        (b"file,label\na.png,x\na,y", "line 3: 'a' is 'y', but 'x' on line 2"),
-        (b"file,label\n1.png,x", "line 2: '1.png' could be p/1.png or q/1.png"),
-        (b"file,label\na.png,cat\np/1.png,Cat", "line 3: 'Cat' is 'cat' on line 2"),
-        (b"file,label\na.png,fish, chips", "line 2: more cells"),
-        (b'file,label\na.png,"x\np/1.png,y', "Check the quotes"),
-        (b"file,label\ngone/a.png,x", "there is no image 'gone/a.png'"),
-        (b"file,label\na.png,cat\np/1.png,cat.", "Spell them alike"),
-        (b"a.png,x", "no header row"),
-        ("file,label\na.png,é".encode("cp1252"), "CSV UTF-8"),
-    ],
-)
-def test_a_doubtful_labels_file_gets_its_cause(content, cause):
-    Path("labels.csv").write_bytes(content)
-    with pytest.raises(vx.UserError, match=cause):
-        vx.read_folder(tree("a.png", "p/1.png", "q/1.png"), labels=Path("labels.csv"))
 
 
 def test_a_labels_file_for_the_pool_adds_to_class_folders():
@@ -129,9 +75,75 @@ def test_a_labels_file_for_the_pool_adds_to_class_folders():
         ("seg_train/seg_train/a seg_train/seg_train/b seg_val/b", {"train": ["a", "b"], "validation": ["b"]}),
         ("bus car train", {"train": ["bus", "car", "train"]}),
         ("train/bus train/train val/train", {"train": ["bus", "train"], "validation": ["train"]}),
+        ("exam homework test", {"train": ["exam", "homework", "test"]}),
+        ("images", {"unlabeled": [None]}),
+        ("train/images test/images", {"unlabeled": [None]}),
+        ("train/a train/b test/unknown", {"train": ["a", "b"]}),
         ("invalid valid", {"train": ["invalid", "valid"]}),
         ("test_tube train_station", {"train": ["test_tube", "train_station"]}),
     ],
 )
 def test_split_words_in_folder_names(folders, expected):
     assert labels(vx.read_folder(tree(*(f"{folder}/1.png" for folder in folders.split())))) == expected
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        ("classes", {"train": ["test", "train"]}),
+        ("flat", {"unlabeled": [None] * 2}),
+        ("auto", {"unlabeled": [None]}),
+    ],
+)
+def test_a_stated_layout(layout, expected):
+    assert labels(vx.read_folder(tree("train/1.png", "test/1.png"), layout=layout)) == expected
+
+
+@pytest.mark.parametrize(
+    ("folders", "rows", "expected"),
+    [
+        ("train/cat train/dog", "cat/1.png,dog", "dog cat dog dog"),
+        ("cat dog", "cat/1.png,fox", "fox cat dog dog"),
+        ("cat dog", "cat/1.png,\ndog/1.png,cat", "cat cat dog"),
+        ("2025 2026", "2025/1.png,cat\n2026/1.png,dog", "cat dog"),
+        ("2025 2026", "2025/1.png,", ""),
+        ("0 1", "0/1.png,0\n1/1.png,1", "0 0 1 1"),
+    ],
+)
+def test_a_row_overrides_its_own_image_where_the_folders_are_classes(folders, rows, expected):
+    Path("labels.csv").write_text(f"file,label\n{rows}")
+    root = tree(*(f"{folder}/{number}.png" for folder in folders.split() for number in (1, 2)))
+    assert [s.label for s in vx.read_folder(root, labels=Path("labels.csv")).train] == expected.split()
+
+
+def test_numbered_folders_that_may_or_may_not_be_classes_get_a_question():
+    Path("labels.csv").write_text("file,label\n1/a.png,0\n2/a.png,1")
+    with pytest.raises(vx.UserError, match="state the layout"):
+        vx.read_folder(tree("1/a.png", "2/a.png", "3/a.png"), labels=Path("labels.csv"))
+
+
+@pytest.mark.parametrize(
+    ("names", "header", "groups"),
+    [
+        ("a/1.png b/2.png a/3.png", "file,Patient ID", True),
+        ("a/1.png b/2.png a/3.png", "file,lot", "lot"),
+        ("a/p/1.png b/p/2.png a/q/3.png", "", 2),
+        ("train/p/a/1.png train/p/b/2.png train/q/a/3.png", "", 1),
+        ("a/p_1.png b/p_2.png a/q_3.png", "", "^(.+)_"),
+    ],
+)
+def test_groups_from_a_column_a_folder_level_or_a_pattern(names, header, groups):
+    Path("groups.csv").write_text(f"{header}\n1.png,p\n2.png,p\n3.png,q")
+    dataset = vx.read_folder(
+        tree(*names.split()), labels=Path("groups.csv") if header else None, groups=groups
+    )
+    assert sorted((s.label, s.group) for s in dataset.train) == [("a", "p"), ("a", "q"), ("b", "p")]
+    assert any("2 groups" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize(
+    ("groups", "cause"), [("lot", "no column 'lot'"), (3, "no image a group"), ("(", "regular")]
+)
+def test_groups_that_dont_fit_get_their_cause(groups, cause):
+    with pytest.raises(vx.UserError, match=cause):
+        vx.read_folder(tree("a/1.png", "b/1.png"), groups=groups)

@@ -1,65 +1,139 @@
 import random
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import vx
-from helpers import picture, read_csv, split_of, tiny_recipe, write_photos
+from helpers import CLASSES, picture, read_csv, scene, split_of, tiny_recipe, write_photos
 from vx.data.images import PixelCache
-from vx.data.splits import make_splits
+from vx.data.splits import deal, make_splits
 from vx.recipe.schema import Split
 
 
-def noise(counts):
-    return [
-        vx.Sample(
-            f"{label}/{i}",
-            np.random.default_rng([label, i]).integers(0, 256, (8, 8, 3), np.uint8),
-            str(label),
-        )
-        for label, count in enumerate(counts)
-        for i in range(count)
-    ]
-
-
-def split(samples, seed=0, identity="same", **settings):
-    dataset = vx.Dataset(sorted({s.label for s in samples}), samples)
-    parts = make_splits(dataset, PixelCache(samples, 8), Split(**settings), seed, identity).parts
+def split(samples, seed=0, pool=(), **settings):
+    dataset = vx.Dataset(sorted({s.label for s in samples}), list(samples), unlabeled=list(pool))
+    parts = make_splits(dataset, PixelCache(dataset.samples(), 8), Split(seed=seed, **settings), 0).parts
     return {sample.name: name for name, part in parts.items() for sample in part}
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_splits_are_stratified_whole_order_free_and_stable_under_additions(seed):
+def random_dataset(draw, things):
+    """Images named THING/COPY. Some things are mirrored or brightened too, and some share a patient."""
+    samples = []
+    for thing in things:
+        image, label = scene(thing, (48, 48)), draw.choice("aaab" if thing % 40 else "c")
+        versions = [image, ImageOps.mirror(image), image.point(lambda v: 0.8 * v)][
+            : draw.choice([1, 1, 2, 3])
+        ]
+        patient = f"patient {draw.randrange(15)}" if draw.random() < 0.4 else None
+        for number, version in enumerate(versions):
+            samples.append(
+                vx.Sample(f"{thing}/{number}", np.asarray(version), label, None if number else patient)
+            )
+    return samples
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_group_or_copy_is_on_two_sides_whatever_the_order(seed):
     draw = random.Random(seed)
-    counts = [draw.choice([1, 2, 3, draw.randint(4, 60)]) for _ in range(draw.randint(2, 5))]
-    settings = {
-        "validation": draw.uniform(0, 0.3),
-        "test": draw.uniform(0, 0.4),
-        "labels_per_class": draw.choice([None, 3]),
-    }
-    before = {}
-    for _ in range(3):
-        samples = noise(counts)
-        now = split(samples, seed, **settings)
-        assert now.keys() == {sample.name for sample in samples}
-        assert before.items() <= now.items()
-        assert now == split(draw.sample(samples, len(samples)), seed, **settings)
-        for label, count in enumerate(counts):
-            sizes = Counter(part for name, part in now.items() if name.startswith(f"{label}/"))
-            assert 1 <= sizes["train"] <= (settings["labels_per_class"] or count)
-            assert all(abs(sizes[name] - settings[name] * count) <= 1 for name in ("validation", "test"))
-        before, counts = now, [count + draw.randint(0, 15) for count in counts]
+    samples = random_dataset(draw, range(100 * seed, 100 * seed + draw.randint(5, 70)))
+    pool = [replace(sample, label=None) for sample in samples[4::5]]
+    labelled = [sample for number, sample in enumerate(samples) if number % 5 < 4]
+    settings = {"validation": draw.uniform(0, 0.3), "test": draw.uniform(0, 0.4), "pool": pool}
+    settings["labels_per_class"] = draw.choice([None, 3])
+    parts, sides = split(labelled, seed, **settings), defaultdict(set)
+    for sample in samples:
+        for group in (sample.name.split("/")[0], sample.group):
+            if group and sample.name in parts:
+                sides[group].add(parts[sample.name].replace("unlabeled", "train"))
+    assert all(len(each) == 1 for each in sides.values()) and all(s.name in parts for s in labelled)
+    assert {s.label for s in labelled if parts[s.name] == "train"} == {s.label for s in labelled}
+    assert parts == split(draw.sample(labelled, len(labelled)), seed, **settings)
 
 
-def test_the_seed_changes_the_split_and_the_label_budget_doesnt():
-    samples = noise([30, 30])
-    assert split(samples, 0) != split(samples, 1)
-    few, more = split(samples, labels_per_class=2), split(samples, labels_per_class=5)
-    assert all(more[name] == part for name, part in few.items() if part != "unlabeled")
+@pytest.mark.parametrize("seed", range(4))
+def test_adding_and_deleting_images_moves_no_other(seed):
+    draw = random.Random(seed)
+    samples = [s for s in random_dataset(draw, range(1000 * seed, 1000 * seed + 300)) if s.label != "c"]
+    # A copy may come or go. An original that goes leaves its copies to draw their own lot.
+    gone = {str(thing) for thing in draw.sample(range(1000 * seed, 1000 * seed + 300), 30)}
+    fewer = [
+        s for s in samples if s.name.split("/")[0] not in gone and (s.name[-1] == "0" or draw.random() < 0.7)
+    ]
+    assert split(fewer, seed).items() <= split(samples, seed).items()
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_only_a_class_that_would_lack_a_split_moves_a_group(seed):
+    draw, shares = random.Random(seed), {"test": 0.2, "validation": 0.1}
+    sizes = {label: draw.choice([1, 2, 3, 5, 300]) for label in "abcd"}
+    classes = {f"{label}{number}": {label} for label, size in sizes.items() for number in range(size)}
+    dealt = deal(classes, shares, seed)
+    crowd = {f"{label}+{number}": {label} for label in sizes for number in range(300)}
+    by_lot = deal(classes | crowd, shares, seed)
+    for label, size in sizes.items():
+        own = [group for group in classes if group[0] == label]
+        counts, lacking = Counter(dealt[g] for g in own), {"train", *shares} - {by_lot[g] for g in own}
+        assert counts["train"] and (size < 3 or len(counts) == 3)
+        assert sum(dealt[g] != by_lot[g] for g in own) <= len(lacking)
+        assert size < 300 or 35 < counts["test"] < 85
+
+
+def test_only_the_splits_own_seed_changes_it_and_the_cache_plays_no_part(photos):
+    recipe = tiny_recipe(photos, "linear_probe")
+    first = split_of(vx.run(recipe))
+    shutil.rmtree(".cache")
+    assert (
+        first
+        == split_of(vx.run(recipe, {"seed": 5, "train.image_size": 24}))
+        != split_of(vx.run(recipe, {"split.seed": 1}))
+    )
+    few, more = (split_of(vx.run(recipe, {"split.labels_per_class": count})) for count in (2, 5))
+    assert all(more[name] == first[name] == part for name, part in few.items() if part != "unlabeled")
+
+
+def test_a_patient_stays_out_of_the_pool_and_counts_once(capsys):
+    write_photos("data", 20, flat=True)
+    rows = [f"{name}_{n}.png,{name if n % 4 else ''},{name}{n // 4}" for name in CLASSES for n in range(20)]
+    Path("labels.csv").write_text("\n".join(["file,label,patient_id", *rows]))
+    recipe = tiny_recipe(
+        "data", "label_propagation", dataset={"name": "folder", "root": "data", "labels": "labels.csv"}
+    )
+    run = vx.run(recipe)
+    held_out = run.result["test"]["groups"] + run.result["validation"]["groups"]
+    assert run.result["test"]["images"] == 3 * run.result["test"]["groups"]
+    assert (run.result["images"]["left_out"], run.result["images"]["unlabeled"]) == (held_out, 15 - held_out)
+    assert "the column 'patient_id': 15 groups" in capsys.readouterr().err
+    assert [len(group) for group in vx.audit("data", labels="labels.csv")["groups"]] == [4] * 15
+
+    sizes = []
+
+    @vx.strategies.register("counting")
+    class Counting(vx.strategies.load("label_propagation")):
+        def fit(self, features, labels):
+            sizes.append((int((labels >= 0).sum()), int((labels < 0).sum())))
+            return super().fit(features, labels)
+
+    vx.run(recipe | {"stage": [{"strategy": "counting"}], "split": {"validation": 0, "test": 0}})
+    assert (
+        sizes == [(45, 15)] + [(36, 12)] * 5
+    )  # Each fold hides three patients, with their unlabelled images.
+
+
+def test_one_folder_of_images_is_no_class_and_gets_no_score():
+    run = vx.run(tiny_recipe(write_photos("un", 12, ["images"]), "simclr"))
+    assert run.result["images"]["unlabeled"] == 12 and not run.result["classes"] and not run.score_titles()
+
+
+def test_a_class_folder_copied_into_another_is_counted():
+    shutil.copytree(write_photos("data", 8) / "red", "data/blue/red")
+    assert any(
+        "8 pictures are under two labels" in note for note in vx.run(tiny_recipe("data")).result["notes"]
+    )
 
 
 def test_copies_of_held_out_images_are_never_trained_on():
@@ -73,14 +147,7 @@ def test_copies_of_held_out_images_are_never_trained_on():
     run = vx.run(tiny_recipe("data", "linear_probe"), {"split.test": 0})
     left_out = {row["file"] for row in read_csv(run.folder / "left_out.csv")}
     assert left_out == {"train/red/copy.png", "unlabeled/other-format.bmp", "train/blue/smaller.jpg"}
-    assert not left_out & split_of(run).keys() and "left out (3)" in run.result["notes"][0]
-
-
-def test_pictures_that_all_look_alike_arent_taken_for_copies():
-    part = np.asarray(picture(0, 0, (8, 8)))
-    marks = np.random.default_rng(0).integers(0, 3, (40, 8, 8, 3), np.uint8)
-    samples = vx.from_arrays(part + marks, [0, 1] * 20, ["good", "scratched"], "part")
-    assert len(split(samples)) == 40
+    assert not left_out & split_of(run).keys() and "left out (3)" in run.result["notes"][-1]
 
 
 def test_a_few_bad_files_are_named_and_many_stop_the_run(capsys):
@@ -112,13 +179,3 @@ def test_another_dataset_option_moves_no_image():
     before = split_of(vx.run(recipe))
     more = write_photos("more", 1, start=70)
     assert before.items() <= split_of(vx.run(recipe, {"dataset.unlabeled": more})).items()
-
-
-def test_a_start_that_has_seen_the_held_out_images(photos, trained, encoder):
-    recipe = tiny_recipe(photos, "linear_probe", seed=1)
-    with pytest.raises(vx.UserError, match="images that this run holds out"):
-        vx.run(recipe, {"stage.linear_probe.init": trained.folder})
-    assert (
-        "without their labels"
-        in vx.run(recipe, {"stage.linear_probe.init": encoder.folder}).result["notes"][0]
-    )

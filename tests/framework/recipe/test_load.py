@@ -7,6 +7,8 @@ import pytest
 import vx
 from helpers import tiny_recipe, write_recipe
 from vx.recipe.load import dump_recipe, load_recipe
+from vx.runs.data import Data
+from vx.runs.prepare import set_up
 
 CLEAN = '[dataset]\nname = "folder"\nroot = "data"\n\n[model]\nname = "resnet"\n'
 
@@ -96,7 +98,7 @@ def test_a_recipe_saved_on_windows():
         (CLEAN + "[train]\nepochs = true", "train.epochs"),
         (CLEAN + '[[stage]]\nname = "../x"\nstrategy = "simclr"', "Use up to 64 letters"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        ("format = 2\n" + CLEAN, "newer vx"),
+        ("format = 3\n" + CLEAN, "newer vx"),
         ("", "dataset: Missing"),
         ("#" * 1_000_001, "the limit"),
         ("a = " + "[" * 100_000, "levels deep"),
@@ -149,3 +151,29 @@ def test_random_settings_arrive_and_survive_a_round_trip(seed, photos):
     path.write_text(dump_recipe(recipe), encoding="utf-8")
     assert load_recipe(path) == recipe
     assert tomllib.loads(dump_recipe(recipe)) == recipe.as_table()
+
+
+@pytest.mark.parametrize("name", ["फाइन ट्यून", "re\u0301glage fin", "微调"])
+def test_stage_names_in_any_script(name, photos):
+    recipe = tiny_recipe(
+        photos, {"name": name, "strategy": "linear_probe"}, {"strategy": "supervised", "init": name}
+    )
+    assert vx.check(recipe, {f"stage.{name}.epochs": 2})["stage"][0]["epochs"] == 2
+
+
+def test_a_strong_view_obeys_what_is_stated_and_keeps_its_meaning_from_format_1(photos):
+    def strong_view(source):
+        recipe = load_recipe(source, {"split.labels_per_class": 4})
+        return set_up(recipe, Data(recipe), recipe.stages[0], None).strategy.streams()[0].views[1]
+
+    stage = {"strategy": {"name": "fixmatch", "strong": {"flip": 0}}, "augment": {"crop": [0.5, 1]}}
+    saved = vx.check(tiny_recipe(photos, stage))
+    for source in (tiny_recipe(photos, stage), saved):
+        assert (strong_view(source).flip, strong_view(source).crop, strong_view(source).rotate) == (
+            0,
+            (0.5, 1),
+            30,
+        )
+    saved["stage"][0]["strategy"]["strong"] = vx.Augment(distort=1).model_dump(mode="json")
+    older = strong_view(saved | {"format": 1})
+    assert (older.flip, older.crop, older.rotate, older.distort) == (0.5, (0.5, 1), 0, 1)

@@ -1,10 +1,15 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from scipy.stats import binomtest
 from sklearn import metrics
 
 import vx
+from helpers import cli, picture, tiny_recipe, write_photos, write_recipe
 from vx.runs.metrics import fit_temperature, score
+from vx.runs.scores import interval, weights_of, wilson_interval
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -14,7 +19,7 @@ def test_scores_match_scikit_learn_and_naive_formulas(seed):
     labels = torch.arange(200) % count
     probabilities = (torch.randn(200, count) + 2 * torch.eye(count)[labels]).softmax(1)
     confidence, predicted = probabilities.max(1)
-    scores = score(probabilities, labels, [str(i) for i in range(count)])
+    scores = score(probabilities, labels, [str(i) for i in range(count)], list(map(str, range(200))))
     assert scores["confusion"] == metrics.confusion_matrix(labels, predicted).tolist()
     assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predicted))
     for key, expected in zip(
@@ -56,3 +61,64 @@ def test_knn_matches_a_naive_vote(k):
         for similarity, label in sorted(zip(torch.cosine_similarity(query, bank), labels, strict=True))[-k:]:
             expected[label] += (similarity / 0.1).exp()
         torch.testing.assert_close(votes.exp(), expected / expected.sum())
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy"])
+def test_intervals_hold_the_truth_when_groups_are_right_or_wrong_together(metric):
+    random, held, held_by_images = np.random.default_rng(0), 0, 0
+    for _ in range(300):
+        sizes = random.integers(1, 12, 40)
+        groups, labels = np.arange(40).repeat(sizes), (np.arange(40) % 4 == 0).repeat(sizes)
+        hits = random.random(len(groups)) < np.where(random.random(40) < 0.8, 0.98, 0.08).repeat(sizes)
+        weights = weights_of(metric, labels.tolist())
+        low, high = interval(hits.tolist(), weights, groups.tolist())
+        held += low < 0.8 < high
+        low, high = wilson_interval(hits @ weights, len(hits))
+        held_by_images += low < 0.8 < high
+    assert 276 <= held < 299 and held_by_images < 220
+
+
+def test_a_faultless_score_counts_groups_and_not_images():
+    assert interval([1] * 60, [1 / 60] * 60, list("abcdef") * 10) == pytest.approx(wilson_interval(1, 6))
+
+
+def test_a_model_that_only_names_the_largest_class_is_called_out():
+    write_photos("data", 42, ["good"])
+    write_photos("data", 14, ["scratched"], start=100)  # They look just the same.
+    recipe = tiny_recipe("data", {"strategy": {"name": "linear_probe", "decay": 1e4}})
+    outcome, run = cli("run", write_recipe("r.toml", recipe), "--out", "run"), vx.Run(Path("run"))
+    scores = run.result["test"]
+    assert scores["worst_class"]["name"] == "scratched" and scores["balanced_accuracy"] == 0.5
+    assert scores["majority"] == {"name": "good", "accuracy": scores["accuracy"]}
+    for text in (outcome.out, cli("evaluate", "run").out, Path("run/report.html").read_text()):
+        assert all(
+            part in text for part in ("Balanced accuracy", "Worst class: scratched", "no better than always")
+        )
+
+
+def test_the_epoch_that_is_kept_doesnt_give_up_a_rare_class():
+    """Epoch 1 names the large class only, and is right more often than epoch 2, which finds the rare one."""
+    write_photos("data/train", 2, ["common", "rare"])
+    write_photos("data/val", 17, ["common"], start=10)
+    Path("data/val/rare").mkdir()
+    for seed, folder in enumerate(["rare"] * 2 + ["common"] * 3):
+        picture(1, 50 + seed).save(f"data/val/{folder}/green{seed}.png")
+
+    @vx.models.register("colour")
+    def colour(classes):
+        return vx.Model(torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten()), 3, classes)
+
+    @vx.strategies.register("scripted")
+    class Scripted(vx.Strategy):
+        def forward(self, batch):
+            return self.model(batch.images).sum() * 0
+
+        def before_epoch(self, epoch):
+            weight = torch.tensor([[0.0, 0, 0], [0, 1, -1]]) * (epoch.number - 1)
+            self.model.head.load_state_dict({"weight": weight, "bias": torch.tensor([0.1, 0])})
+
+    run = vx.run(
+        tiny_recipe("data", {"strategy": "scripted", "epochs": 2}, model="colour", split={"test": 0})
+    )
+    first, second = (line["val_accuracy"] for line in run.metrics())
+    assert first > second == run.accuracy("validation")

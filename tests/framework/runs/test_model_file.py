@@ -8,9 +8,9 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 import vx
-from helpers import REPOSITORY, picture, read_csv, weights_of
+from helpers import REPOSITORY, picture, read_csv, split_of, tiny_recipe, weights_of
 
-FORMAT_1 = REPOSITORY / "tests" / "fixtures" / "format1"
+FIXTURES = REPOSITORY / "tests" / "fixtures"
 
 
 def edited(run, **changes):
@@ -36,7 +36,7 @@ def test_the_run_folder_is_as_documented(trained):
             "val_accuracy",
             "knn_accuracy",
         }
-    assert trained.result["format"] == 1 and trained.result["stages"][-1]["best"] == trained.accuracy(
+    assert trained.result["format"] == 2 and trained.result["stages"][-1]["best"] == trained.accuracy(
         "validation"
     )
 
@@ -50,7 +50,7 @@ def test_a_model_file_stands_alone(trained, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2}, "format 2.*Upgrade"),
+        ({"format": 3}, "format 3.*Upgrade"),
         (
             {"model": {"name": "mystery"}, "package": "vx-extra"},
             "plugin 'mystery'. Install the package vx-extra",
@@ -61,6 +61,7 @@ def test_a_model_file_stands_alone(trained, monkeypatch):
         ({"classes": ["one"]}, "don't fit"),
         ({"image_size": 10**6}, "damaged"),
         ({"temperature": 0}, "damaged"),
+        ({"pixel_range": [5, 5]}, "damaged"),
         ({"padding": "x" * 16_000_000}, "the limit"),
     ],
 )
@@ -77,13 +78,14 @@ def test_damaged_and_foreign_files(trained):
         with pytest.raises(vx.UserError, match="damaged"):
             vx.load("bad.safetensors")
     save_file({"a": torch.zeros(1)}, "plain.safetensors")
-    with pytest.raises(vx.UserError, match="vx didn't write it"):
+    with pytest.raises(vx.UserError, match="isn't a vx model file"):
         vx.load("plain.safetensors")
 
 
-def test_format_1_opens_whole():
-    """The fixture was written by the first release. Never write it again."""
-    shutil.copytree(FORMAT_1, "old")
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_format_opens_whole(version):
+    """Each fixture was written by the release that brought its format. Never write one again."""
+    shutil.copytree(FIXTURES / f"format{version}", "old")
     run = vx.Run(Path("old/run"))
     rows = read_csv(run.folder / "predictions.csv")
     answers = vx.load(run).predict([f"old/photos/{row['file']}" for row in rows])
@@ -96,6 +98,24 @@ def test_format_1_opens_whole():
     assert [stage["name"] for stage in vx.check(run.folder)["stage"]] == [
         s["name"] for s in run.result["stages"]
     ]
-    before = weights_of(run)
+    before, splits = weights_of(run), split_of(run)
     (run.folder / "result.json").unlink()
     torch.testing.assert_close(weights_of(vx.run(run.folder, out=run.folder, resume=True)), before)
+    assert split_of(run) == splits and vx.evaluate(run)["images"] == list(splits.values()).count("test")
+
+
+def test_a_run_that_format_1_left_unfinished_resumes_from_the_users_own_recipe(capsys):
+    shutil.copytree(FIXTURES / "format1", "old")
+    splits = split_of("old/unfinished")
+    run = vx.run("old/unfinished.toml", out="old/unfinished", resume=True)
+    assert "Resuming after epoch 2" in capsys.readouterr().err
+    assert [line["steps"] for line in run.metrics()] == [2] * 4 and split_of(run) == splits
+    assert run.result["test"]["images"] == list(splits.values()).count("test")
+
+
+def test_the_guard_knows_what_a_model_of_format_1_was_trained_on():
+    shutil.copytree(FIXTURES / "format1", "old")
+    stage = {"strategy": "linear_probe", "init": "old/run"}
+    recipe = tiny_recipe("old/photos", stage, model={"name": "small_net", "width": 1}, split={"test": 0.8})
+    with pytest.raises(vx.UserError, match="images that this run holds out"):
+        vx.run(recipe)

@@ -10,6 +10,7 @@ import pytest
 
 import vx
 from helpers import cli, picture, same_weights, start, tiny_recipe, weights_of, write_photos, write_recipe
+from vx import locks
 from vx.runs import stages
 from vx.runs.folder import claim
 
@@ -168,3 +169,36 @@ def test_stopping_a_streaming_run_ends_its_workers(photos, send, number, code, m
         send(process.pid, number)
         err = process.communicate(timeout=60)[1]  # The workers hold the pipe too.
     assert process.returncode == code and "Traceback" not in err and "VX_CACHE_GB" in err
+
+
+def test_a_metrics_file_that_another_program_has_open_stops_no_training(photos, monkeypatch):
+    recipe, in_use = tiny_recipe(photos), PermissionError(errno.EACCES, "Access is denied")
+    with pytest.raises(vx.UserError, match="has it open"):
+        run_until(monkeypatch, recipe, lambda path: path.name == "metrics.jsonl" and path.exists(), in_use)
+    assert Path("run/stages/supervised/stage.json").exists()
+    assert len(vx.run(recipe, out="run", resume=True).metrics()) == 3
+
+
+@pytest.mark.parametrize(
+    "content", ["[1, 2]", '{"stage": "a"', '{"stage": "a", "epoch": 1, "loss": "x"}', ""]
+)
+def test_a_damaged_metrics_file_is_named(trained, content):
+    shutil.copytree(trained.folder, "copy")
+    Path("copy/metrics.jsonl").write_text(content)
+    outcome = cli("report", "copy")
+    assert outcome.code == 2 and "metrics.jsonl is damaged" in outcome.err
+
+
+@pytest.mark.parametrize("error", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks(photos, monkeypatch, error):
+    def refuse(*_):
+        raise OSError(error, "no locks")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.05)
+    recipe = tiny_recipe(photos, "linear_probe")
+    run = vx.run(recipe, out="run")
+    with claim(run, resume=True), pytest.raises(vx.UserError, match="Another run is using"):
+        vx.run(recipe, out="run", resume=True)
+    Path("run/.lock").write_text("a-node-that-died\n1234")
+    assert vx.run(recipe, out="run", resume=True).finished

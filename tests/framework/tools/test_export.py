@@ -46,5 +46,11 @@ def test_a_backbone_loads_strictly_in_torchvision_and_timm(photos):
         load_file(vx.export(run, "backbone.safetensors"))
     )
     assert torch.equal(network.conv1.weight, weights_of(run)["backbone.conv1.weight"])
-    with pytest.raises(vx.UserError, match="is a trained vx model"):
+    with pytest.raises(vx.UserError, match="isn't the unedited output"):
         vx.export(run, run.folder / "model.safetensors")
+
+
+def test_a_model_too_large_for_onnx_is_refused_at_once(trained, monkeypatch):
+    monkeypatch.setattr("vx.tools.export.MAX_ONNX_BYTES", 1000)
+    with pytest.raises(vx.UserError, match="the limit for one ONNX file"):
+        vx.export(trained)

@@ -55,7 +55,8 @@ def test_answers_stream_from_an_endless_source(trained):
 
 
 def test_mistakes_keep_an_earlier_file(trained, encoder, photos):
-    Path("p.csv").write_text("kept")
+    cli("predict", trained.folder, photos, "--out", "p.csv")
+    earlier = Path("p.csv").read_text()
     Path("empty").mkdir()
     for run, path, cause in (
         (encoder, photos, "no trained head"),
@@ -64,7 +65,7 @@ def test_mistakes_keep_an_earlier_file(trained, encoder, photos):
     ):
         outcome = cli("predict", run.folder, path, "--out", "p.csv")
         assert outcome.code == 2 and cause in outcome.err
-    assert Path("p.csv").read_text() == "kept"
+    assert Path("p.csv").read_text() == earlier
 
 
 def test_evaluate_reproduces_the_runs_score(trained, encoder):
@@ -80,8 +81,9 @@ def test_evaluate_matches_a_folders_classes_by_name(trained, photos):
     scores = vx.evaluate(trained, "new")
     assert scores["confusion"] == [[0, 0, 0], [0, 3, 0], [0, 0, 3]] and scores["balanced_accuracy"] == 1
     Path("labels.csv").write_text("file,label\nred/100.png,green\nred/101.png,red")
-    assert vx.evaluate(trained, "new", labels="labels.csv")["accuracy"] == 0.5
-    assert vx.evaluate(trained, photos)["trained_on"] == 12
+    assert vx.evaluate(trained, "new", labels="labels.csv", layout="flat")["accuracy"] == 0.5
+    mixed = vx.evaluate(trained, photos)
+    assert (mixed["trained_on"], mixed["unseen"]["images"], mixed["images"]) == (12, 48, 60)
     Path("new/red").rename("new/Red")
     with pytest.raises(vx.UserError, match=r"no class 'Red'\. Did you mean 'red'"):
         vx.evaluate(trained, "new")
@@ -110,10 +112,16 @@ def test_embed_writes_features_with_their_names(encoder):
     assert [row["file"] for row in read_csv("f.csv")] == saved["files"].tolist()
 
 
-def test_predictions_replace_predictions_but_never_labels(trained, photos):
-    Path("labels.csv").write_text("file,label\na.png,typed")
-    codes = [
-        cli("predict", trained.folder, photos, "--out", out).code for out in ("p.csv", "p.csv", "labels.csv")
-    ]
-    codes.append(cli("embed", trained.folder, photos, "--out", "labels.csv").code)
-    assert codes == [0, 0, 2, 2] and "typed" in Path("labels.csv").read_text()
+def test_evaluate_reports_a_class_that_the_model_lacks_apart(trained):
+    write_photos("new", 3, ["blue", "green", "rose"], start=100)
+    scores = vx.evaluate(trained, "new")
+    assert scores["images"] == 6 and scores["other_classes"] == {
+        "rose": {"images": 3, "taken_for": {"red": 3}}
+    }
+    assert "red (3)" in cli("evaluate", trained.folder, "new").out
+
+
+def test_progress_reaches_a_log_file(trained, photos, monkeypatch):
+    monkeypatch.setattr("vx.console.PLAIN_SECONDS", 0)
+    assert "Predicting: 1 done" in cli("predict", trained.folder, photos).err
+    assert "Embedding: 100%" in cli("embed", trained.folder, photos, "--out", "f.npz").err

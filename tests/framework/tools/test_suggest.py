@@ -36,6 +36,7 @@ def test_from_a_bare_folder_to_a_classifier(folder, trained):
     run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16"])
     assert run.result["images"]["train"] == run.result["cross_validation"]["images"] == 12
     assert run.result["test"] is None and "Cross-validated estimate" in run.score_titles().values()
+    assert "cross-validated estimate" in cli("evaluate", run.folder).out
     assert vx.evaluate(run, write_photos("new", 5, start=100))["accuracy"] == 1
     assert "already exists" in cli("init", folder, "--labels", "labels.csv").err
 
@@ -113,7 +114,7 @@ def test_the_estimate_counts_a_picture_once_and_no_class_with_one_label(folder):
     picture(0, 0).save(folder / "copy.png")
     Path("labels.csv").write_text("file,label\nblue_0,b\ncopy,b\nblue_1,b\nred_0,r\nred_1,r\ngreen_0,g")
     run = vx.run(vx.init(folder, labels="labels.csv"), ["model=small_net", "train.image_size=16"])
-    assert run.result["cross_validation"]["images"] == 4 and "only one label: g" in run.result["notes"][-1]
+    assert run.result["cross_validation"]["groups"] == 4 and "or group: g" in run.result["notes"][-1]
 
 
 def write_with_smaller_copies(root, count):
@@ -133,7 +134,7 @@ def test_copies_neither_lift_the_estimate_nor_pass_as_new_images():
 
     folder = write_with_smaller_copies("photos", 24)
     run = vx.run(tiny_recipe(folder, "linear_probe", model="pixels", split={"validation": 0, "test": 0}))
-    assert run.result["cross_validation"]["images"] == 24 and run.accuracy("cross_validation") < 0.6
+    assert run.result["cross_validation"]["groups"] == 24 and run.accuracy("cross_validation") < 0.6
     new = write_photos("new", 3, ["a", "b"], start=100)
     picture(0, 0, (96, 96)).resize((60, 60)).save(new / "a/copy.png")
     assert vx.evaluate(run, new)["trained_on"] == 1
@@ -145,3 +146,21 @@ def test_one_copy_of_a_picture_is_suggested(trained):
     folder = write_with_smaller_copies("photos", 20)
     files = [file for count in (8, 99) for file in vx.suggest(folder, count, model=trained).files]
     assert sorted(int(Path(file).stem.removesuffix("-small")) for file in files) == list(range(20))
+
+
+def test_suggest_reads_a_folder_as_every_command_does(trained):
+    made = vx.suggest(write_photos("vehicles", 6, ["bus", "car", "train"]), 9, model=trained)
+    assert {file.split("/")[0] for file in made.files} == {"bus", "car", "train"}
+    write_photos("mixed", 3)
+    write_photos("mixed", 2, start=50, flat=True)
+    assert not any("/" in file for file in vx.suggest("mixed", 99, out="more.csv", model=trained).files)
+
+
+def test_a_file_with_no_column_to_type_in_is_only_read(folder, trained):
+    Path("ticks.csv").write_text("file,blue,red\nblue_0.png,1,0\nred_0.png,0,1\n")
+    assert (
+        "--out"
+        in cli("suggest", folder, "--count", 2, "--labels", "ticks.csv", "--model", trained.folder).err
+    )
+    vx.suggest(folder, 2, labels="ticks.csv", out="new.csv", model=trained)
+    assert [row["label"] for row in read_csv("new.csv")] == ["blue", "red", "", ""]

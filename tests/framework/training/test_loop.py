@@ -1,16 +1,22 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
 from torchvision.models import resnet18
 
 import vx
 from helpers import picture, same_weights, split_of, tiny_recipe, weights_of, write_photos
+from vx.recipe.load import load_recipe
 from vx.recipe.schema import Train
-from vx.training.optimizer import rate_factor
+from vx.runs.data import Data
+from vx.runs.prepare import set_up
+from vx.training.optimizer import build_optimizer, rate_factor
+from vx.training.statistics import fresh_statistics
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw", "muon"])
@@ -162,12 +168,11 @@ def test_a_strategy_sees_no_held_out_image_and_no_hidden_label(photos):
 
     run = vx.run(tiny_recipe(photos, "spy"), {"split.labels_per_class": 2})
     parts = list(split_of(run).values())
-    assert (
-        (len(tasks[0].labeled), len(tasks[0].unlabeled))
-        == (parts.count("train"), parts.count("unlabeled"))
-        == (6, 24)
+    assert (len(tasks[0].labeled), len(tasks[0].unlabeled)) == (
+        parts.count("train"),
+        parts.count("unlabeled"),
     )
-    assert (tasks[0].unlabeled.labels == -1).all()
+    assert len(tasks[0].labeled) == 6 and (tasks[0].unlabeled.labels == -1).all()
 
 
 def test_averaged_weights_cover_batchnorm():
@@ -188,10 +193,15 @@ def test_tensorboard(photos):
     assert [event.value for event in logged] == pytest.approx([line["loss"] for line in run.metrics()])
 
 
-def test_an_image_size_that_the_model_cant_take(photos):
+def test_a_vit_sees_the_edges_of_an_image_that_its_patches_dont_divide(photos):
     model = {"name": "timm", "architecture": "test_vit", "pretrained": False}
-    with pytest.raises(vx.UserError, match="image_size of 8"):
-        vx.run(tiny_recipe(photos, model=model), {"train.image_size": 8})
+    classifier = vx.load(
+        vx.run(tiny_recipe(photos, model=model), {"train.image_size": 40, "train.epochs": 1})
+    )
+    plain, marked = np.zeros((2, 40, 40, 3), np.uint8)
+    marked[-3:, -3:] = 255
+    first, second = (row for _, row in classifier.features([plain, marked]))
+    assert not torch.equal(first, second)
 
 
 def test_a_resnet_on_tiny_images_avoids_the_faulty_bfloat16_kernel(photos):
@@ -206,7 +216,7 @@ def test_accumulated_batches_make_the_step_of_one_large_batch(photos):
     def no_batchnorm(classes):
         return vx.Model(nn.Sequential(nn.Flatten(), nn.Linear(3 * 16 * 16, 8), nn.Tanh()), 8, classes)
 
-    recipe = tiny_recipe(photos, model="no_batchnorm", device="cpu")
+    recipe = tiny_recipe(photos, model="no_batchnorm", split={"validation": 0, "test": 0})
     recipe["train"] |= {"precision": "float32", "optimizer": {"name": "sgd", "lr": 0.01}}
     whole = vx.run(recipe, {"train.batch_size": 10})
     parts = vx.run(recipe, {"train.batch_size": 5, "train.accumulate": 2})
@@ -231,3 +241,41 @@ def test_training_views_can_be_smaller_than_the_scored_images(photos):
     assert {side for training, side in sides if training} == {8} and vx.load(run).card.image_size == 16
     with pytest.raises(vx.UserError, match="view_size of 16"):
         vx.run(tiny_recipe(photos, model="food11_cnn"), {"train.image_size": 32, "train.view_size": 16})
+
+
+def test_three_plain_colours_are_learnt_with_every_default_and_in_few_steps():
+    random = np.random.default_rng(0)
+    for channel, name in enumerate(("red", "green", "blue")):
+        Path("data", name).mkdir(parents=True)
+        for number in range(14):
+            pixels = 200 * np.eye(3)[channel] + random.integers(0, 40, (16, 16, 3))
+            Image.fromarray(pixels.astype(np.uint8)).save(f"data/{name}/{number}.png")
+    recipe = {"dataset": {"name": "folder", "root": "data"}, "model": {"name": "small_net", "width": 8}}
+    usual, short = (vx.run(recipe, {"train.image_size": 16} | more) for more in ({}, {"train.min_steps": 1}))
+    assert usual.accuracy() == short.accuracy() == 1
+    assert [run.result["stages"][0]["steps"] for run in (usual, short)] == [200, 10]
+
+
+def test_fresh_statistics_are_a_weighted_mean_of_the_batches_alone():
+    torch.manual_seed(0)
+    layer, batches = nn.BatchNorm1d(2), 0.01 * torch.randn(3, 8, 2) + 5
+    with fresh_statistics(layer):
+        for batch in batches:
+            layer(batch)
+    weights = torch.tensor([0.81, 0.9, 1]) / 2.71
+    torch.testing.assert_close(layer.running_mean, weights @ batches.mean(1))
+    torch.testing.assert_close(layer.running_var, weights @ batches.var(1), atol=1e-6, rtol=0)
+
+
+def test_only_weight_matrices_decay_and_a_pretraining_stage_lowers_the_backbones_rate(photos):
+    model = {"name": "timm", "architecture": "test_vit", "pretrained": False}
+    recipe = load_recipe(tiny_recipe(photos, "simclr", "supervised", model=model))
+    data = Data(recipe)
+    first = set_up(recipe, data, recipe.stages[0], None)
+    second = set_up(recipe, data, recipe.stages[1], (first.card, first.strategy.model.state_dict()))
+    optimizer = build_optimizer(second.strategy, second.stage.train.optimizer, second.origin.pretrained)
+    groups = {p: group for group in optimizer.param_groups for p in group["params"]}
+    for name, parameter in second.strategy.model.named_parameters():
+        is_matrix = name.endswith("weight") and "norm" not in name
+        assert groups[parameter]["weight_decay"] == 0.01 * is_matrix, name
+        assert groups[parameter]["peak_lr"] == (0.002 if name.startswith("backbone") else 0.02)

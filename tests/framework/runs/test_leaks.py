@@ -1,0 +1,56 @@
+import shutil
+
+import pytest
+from PIL import Image, ImageOps
+
+import vx
+from helpers import split_of, tiny_recipe, write_photos
+
+HOLDS_OUT = "images that this run holds out"
+MODEL = {"name": "timm", "architecture": "test_resnet", "pretrained": False}
+
+
+def starting_from(start, root, strategy="linear_probe", **tables):
+    return tiny_recipe(root, {"strategy": strategy, "init": str(start)}, **tables)
+
+
+def test_a_copied_model_file_is_guarded_and_an_encoder_only_noted(photos, trained, encoder):
+    shutil.copy(trained.folder / "model.safetensors", "copy.safetensors")
+    assert vx.run(starting_from("copy.safetensors", photos), {"seed": 1}).finished
+    with pytest.raises(vx.UserError, match=HOLDS_OUT):
+        vx.run(starting_from("copy.safetensors", photos), {"split.seed": 1})
+    assert vx.evaluate("copy.safetensors", photos)["trained_on"] == 12
+    assert (
+        "without their labels"
+        in vx.run(starting_from(encoder.folder, photos), {"split.seed": 1}).result["notes"][0]
+    )
+
+
+def test_the_guard_follows_a_chain_of_runs(photos, trained):
+    middle = vx.run(
+        starting_from(trained.folder, write_photos("other", 6, ["x", "y"], start=100), "supervised")
+    )
+    with pytest.raises(vx.UserError, match=HOLDS_OUT):
+        vx.run(starting_from(middle.folder, photos), {"split.seed": 1})
+
+
+@pytest.mark.parametrize("name", ["bb.pth", "bb.safetensors"])
+def test_the_guard_follows_an_exported_backbone(photos, name):
+    recipe = tiny_recipe(photos, "linear_probe", model=MODEL | {"pretrained": name})
+    vx.export(vx.run(tiny_recipe(photos, "linear_probe", model=MODEL)), name)
+    assert vx.run(recipe, {"split.seed": 1}).finished  # Only its head had seen labels.
+    vx.export(vx.run(tiny_recipe(photos, model=MODEL), {"train.epochs": 1}), name)
+    with pytest.raises(vx.UserError, match=HOLDS_OUT):
+        vx.run(recipe, {"split.seed": 1})
+    with pytest.raises(vx.UserError, match=HOLDS_OUT):
+        vx.run(starting_from(vx.run(recipe).folder, photos, model=MODEL), {"split.seed": 1})
+    result = vx.run(recipe, {"split.validation": 0, "split.test": 0}).result
+    assert "cross_validation" not in result and "no cross-validated estimate" in result["notes"][-1]
+
+
+def test_a_held_out_copy_of_a_trained_image_counts(photos, trained):
+    name = next(name for name, split in split_of(trained).items() if split == "train")
+    shutil.copytree(photos, "data/train")
+    ImageOps.mirror(Image.open(photos / name)).save(write_photos("data/test", 1, start=100) / name)
+    with pytest.raises(vx.UserError, match="trained on 1 of"):
+        vx.run(starting_from(trained.folder, "data"), {"split.validation": 0})
