@@ -29,7 +29,8 @@ class Strategy(nn.Module):
     belongs in buffers.
     """
 
-    augment: ClassVar[Augment] = Augment(crop=(0.5, 1.0), flip=0.5)  # What the recipe's `augment` changes.
+    # What the recipe's `augment` changes. A flip would turn a left arrow into a right one.
+    augment: ClassVar[Augment] = Augment(crop=(0.5, 1.0))
     scoring: Accuracy | Knn = Accuracy()
     forward: Callable[..., Tensor]
 

@@ -8,8 +8,9 @@ import vx
 class FixMatch(vx.Strategy):
     """Teach a strongly changed view the confident answer for a weakly changed one.
 
-    Sohn et al., 2020: https://arxiv.org/abs/2001.07685. The stage's `augment` is the weak view. An epoch is
-    one pass over all the training images, and the result is a moving average of the weights.
+    Sohn et al., 2020: https://arxiv.org/abs/2001.07685. The stage's `augment` is the weak view; the paper's
+    also has `flip = 0.5` for photographs. An epoch is one pass over all the training images, and the result
+    is a moving average of the weights.
 
     loss: Compares logits with the true labels.
     threshold: The least confidence of a pseudo-label.
@@ -20,7 +21,7 @@ class FixMatch(vx.Strategy):
     strong: The settings of `augment` in which the strong view differs from the weak one.
     """
 
-    augment = vx.Augment(flip=0.5, shift=0.125)
+    augment = vx.Augment(shift=0.125)
     confidence: Tensor  # FreeMatch's running means: of the top probability, and of each class's.
     class_mean: Tensor
     guesses: Tensor

@@ -166,7 +166,10 @@ def test_a_strong_view_obeys_what_is_stated_and_keeps_its_meaning_from_format_1(
         recipe = load_recipe(source, {"split.labels_per_class": 4})
         return set_up(recipe, Data(recipe), recipe.stages[0], None).strategy.streams()[0].views[1]
 
-    stage = {"strategy": {"name": "fixmatch", "strong": {"flip": 0}}, "augment": {"crop": [0.5, 1]}}
+    stage = {
+        "strategy": {"name": "fixmatch", "strong": {"flip": 0}},
+        "augment": {"crop": [0.5, 1], "flip": 0.5},
+    }
     saved = vx.check(tiny_recipe(photos, stage))
     for source in (tiny_recipe(photos, stage), saved):
         assert (strong_view(source).flip, strong_view(source).crop, strong_view(source).rotate) == (
