@@ -100,6 +100,13 @@ def intricacy(images: Tensor) -> Tensor:
     return (1 - across.maximum(down)).clamp_max(1)
 
 
+def is_mostly_blank(images: Tensor) -> Tensor:
+    """Whether most of each image has no detail at all, as in a drawing or a shape on a plain ground."""
+    side = images.shape[-1]
+    band = (blur(images, side, 0.65) - blur(images, side, 1.6)).abs().flatten(1)
+    return band.median(1).values < 0.1 * band.square().mean(1).sqrt()
+
+
 def _disagreement(first: Tensor, second: Tensor, inside: Tensor, poses: Tensor) -> Tensor:
     first, second = first * inside, second * inside
     correlation = torch.linalg.vecdot(first, second) / (first.norm(dim=1) * second.norm(dim=1) + 1e-3)

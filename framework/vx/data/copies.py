@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from vx.console import progress
-from vx.data.alignment import align, blur, detail, fine_mismatch, intricacy, mismatch
+from vx.data.alignment import align, blur, detail, fine_mismatch, intricacy, is_mostly_blank, mismatch
 from vx.data.candidates import KEPT, Candidates, Sketches
 from vx.data.precision import true_float32
 
@@ -106,7 +106,9 @@ class _Search:
         self.limits[rows] = limits.minimum(PLAIN * intricate + NOISE)
         # A long burst or a video fills the nearest places itself. It stands out from the set as a whole,
         # as parts on a line, which make up much of their set, don't.
-        crowded = limits[:, FINE] < 1 / FAR_MARGIN
+        # Any two discs match like that, so a plain shape gets no such credit.
+        blank = torch.cat([is_mostly_blank(self.thumbnails[block].float()) for block in rows.split(BLOCK)])
+        crowded = (limits[:, FINE] < 1 / FAR_MARGIN) & ~blank
         far = self.background(self.far, rows[crowded], [max(most, KEPT // 2)]) / FAR_MARGIN
         self.limits[rows[crowded]] = self.limits[rows[crowded]].maximum(
             far.minimum(FAR_PLAIN * intricate[crowded])

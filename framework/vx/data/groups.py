@@ -1,11 +1,11 @@
 """Which images belong together: those that the user groups, copies of a picture and shots of one thing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 
 from vx.cache import read_record, write_record
-from vx.data.copies import Match, find_matches, join
+from vx.data.copies import NOISE, Match, find_matches, join
 from vx.data.dataset import Sample, natural
 from vx.data.decode import VERSION
 from vx.data.hashes import digest
@@ -31,6 +31,18 @@ class Likeness:
                 found = [astuple(match) for match in find_matches(images[rows].read("thumbnail"))]
                 write_record("copies", name, found)
             self._matches = [Match(rows[a], rows[b], mismatch) for a, b, mismatch in found]
+        self.classes_look_alike = self._things_are_classes()
+        if self.classes_look_alike:
+            self._matches = [match for match in self._matches if match.mismatch < NOISE]
+
+    def _things_are_classes(self) -> bool:
+        """Whether most classes would each be one thing. Then that is just how the class looks."""
+        sizes = Counter(sample.label for sample in self.samples if sample.label)
+        swallowed = set()
+        for members in self.same_thing():
+            counts = Counter(sample.label for sample in members if sample.label)
+            swallowed |= {name for name, count in counts.items() if count >= max(4, 0.7 * sizes[name])}
+        return bool(self._matches) and len(sizes) > 1 and 2 * len(swallowed) > len(sizes)
 
     def same_pixels(self) -> list[list[Sample]]:
         return self._sets([])

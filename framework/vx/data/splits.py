@@ -126,6 +126,11 @@ def _hide_labels(splits: Splits, pixels: PixelCache, kept: int, seed: int) -> No
 
 def _describe_likeness(likeness: Likeness) -> list[str]:
     notes = []
+    if likeness.classes_look_alike:
+        notes.append(
+            "Within each class, the images look like one thing. If they are, as with one video for each "
+            "class, no score on them says how the model does on another."
+        )
     if found := [members for members in likeness.same_thing() if len(members) > 1]:
         notes.append(
             f"{sum(map(len, found))} images are copies or shots of one thing. They are kept together, in "

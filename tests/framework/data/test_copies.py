@@ -91,3 +91,20 @@ def test_aligning_recovers_a_known_pose():
     seen = look_through(image, pose, 48, margin=0)[0].view(1, 48, 48)
     found = align(detail(seen, 24), detail(image, 24), torch.eye(3)[None], steps=8)
     torch.testing.assert_close(found, pose, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("each", [6, 10, 40])
+@pytest.mark.parametrize("noise", [0, 8])
+def test_plain_shapes_can_still_be_split(each, noise):
+    draw, samples = random.Random(0), []
+    for number in range(3 * each):
+        image, shape = (
+            Image.new("L", (32, 32), draw.randrange(40, 90)),
+            ("ellipse", "rectangle", "line")[number % 3],
+        )
+        x, y, side = draw.uniform(3, 10), draw.uniform(3, 10), draw.uniform(12, 18)
+        getattr(ImageDraw.Draw(image), shape)((x, y, x + side, y + side), draw.randrange(150, 220))
+        pixels = np.asarray(image) + np.random.default_rng(number).integers(0, noise + 1, (32, 32), np.uint8)
+        samples.append(vx.Sample(str(number), pixels, shape))
+    groups = Likeness(samples, PixelCache(samples, 8)).groups()
+    assert all(len({groups[sample] for sample in samples[kind::3]}) >= each / 2 for kind in range(3))
