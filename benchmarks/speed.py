@@ -4,7 +4,7 @@ import click
 
 from races import RACES, race
 from throughput import RECIPES, compare, matrix_rate
-from vx.training.hardware import choose_hardware
+from vx.inference.hardware import choose_hardware
 
 
 @click.command(help=__doc__)

@@ -16,11 +16,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from measuring import measure, print_row
+from vx.inference.hardware import choose_hardware, keep_freed_memory
 from vx.recipe.load import load_recipe
 from vx.runs.data import Data
-from vx.runs.prepare import set_up
-from vx.training.hardware import choose_hardware, keep_freed_memory
-from vx.training.loop import Trainer
+from vx.runs.setup import set_up
 
 SGD = {"name": "sgd", "lr": 0.06}
 RECIPES = {
@@ -66,8 +65,9 @@ def time_vx(job, device, precision):
     name, settings = RECIPES[job]
     recipe = load_recipe(name, settings | {"device": device, "train.precision": precision})
     stage = recipe.stages[0]
-    setup = set_up(recipe, Data(recipe), stage, None)
-    trainer = Trainer(setup.strategy, stage.train, None, setup.seed, setup.origin)
+    setup = set_up(recipe, Data(recipe), stage, {})
+    trainer = setup.learner
+    trainer.begin()
     batches = trainer.sampler.batches(setup.strategy.streams()[0], [0])
     data_seconds = []
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from vx.components.registry import REGISTRIES
 from vx.recipe import schema
 from vx.recipe.bundled import bundled_recipes, describe
+from vx.recipe.toml import as_toml
 from vx.tools import show
 
 TABLES = {
@@ -28,7 +29,7 @@ def code(text):
 def settings():
     for title, model in TABLES.items():
         fields = {name: field for name, field in model.model_fields.items() if field.description}
-        rows = [(code(name), code(show.as_toml(f.default)), f.description) for name, f in fields.items()]
+        rows = [(code(name), code(as_toml(f.default)), f.description) for name, f in fields.items()]
         yield f"### {title}\n\n" + table(("Key", "Default", "Meaning"), rows)
 
 

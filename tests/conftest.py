@@ -9,6 +9,7 @@ import pytest
 
 import vx
 from helpers import tiny_recipe, write_photos
+from vx.components.registry import REGISTRIES
 
 # The hub's client reads these as it is imported. No test may find pretrained weights.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no-hub-cache")))
@@ -26,7 +27,7 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VX_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("VX_DATA", str(tmp_path / ".data"))
-    for registry in (vx.datasets, vx.models, vx.losses, vx.strategies):
+    for registry in REGISTRIES.values():
         monkeypatch.setattr(registry, "_registered", {})
 
 

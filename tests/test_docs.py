@@ -8,7 +8,7 @@ import timm
 
 import vx
 from helpers import REPOSITORY, cli, picture, read_csv, tiny_recipe, write_photos, write_recipe
-from vx.tools import backbone, init
+from vx.recipe import load
 
 DOCS = REPOSITORY / "docs"
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -47,9 +47,9 @@ def run_commands(page, after_each=lambda: None):
 def test_the_commands_for_a_folder_of_photos(page, monkeypatch):
     """A tiny network stands in for the pretrained one, and the test plays the person who labels."""
     architecture = "test_resnet.r160_in1k"
-    monkeypatch.setitem(backbone.MODEL, "architecture", architecture)
-    monkeypatch.setattr(backbone, "IMAGE_SIZE", 32)
-    monkeypatch.setattr(init, "IMAGE_SIZE", 32)
+    default = load.bundled_recipes()["default"].read_text()
+    Path("tiny.toml").write_text(re.sub('vit_small[^"]+', architecture, default).replace("280", "32"))
+    monkeypatch.setattr(load, "bundled_recipes", lambda: {"default": Path("tiny.toml")})
     weights = timm.create_model(architecture, num_classes=0).state_dict()
     monkeypatch.setattr(vx, "hub_weights", lambda *_: weights)
     write_photos("photos", 25, flat=True)

@@ -28,3 +28,7 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

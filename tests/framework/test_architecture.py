@@ -9,7 +9,8 @@ from helpers import REPOSITORY
 
 LAYERS = [
     *("errors", "files", "sheets", "console", "cache", "locks", "outputs"),
-    *("components", "recipe", "data", "training", "pages", "runs", "tools", "testing", "cli", "__main__"),
+    *("components", "recipe", "targets", "data", "inference", "training", "pages", "runs", "workspace"),
+    *("tools", "testing", "cli", "__main__"),
 ]
 ENGINE = REPOSITORY / "framework" / "vx"
 
@@ -36,7 +37,13 @@ def test_imports_point_one_way():
 
 
 def test_the_engine_never_compares_with_a_plugins_name():
-    names = {*vx.models.names(), *vx.losses.names(), *vx.strategies.names()}
+    names = {
+        *vx.models.names(),
+        *vx.losses.names(),
+        *vx.strategies.names(),
+        *vx.optimizers.names(),
+        *vx.loggers.names(),
+    }
     for path in ENGINE.rglob("*.py"):
         for node in nodes(path):
             if isinstance(node, ast.Compare | ast.MatchValue):

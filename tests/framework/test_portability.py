@@ -79,7 +79,7 @@ def test_no_open_or_mapped_file_is_renamed_or_replaced_and_glibc_isnt_needed(pho
 
     monkeypatch.setattr(os, "replace", as_on_windows)
     monkeypatch.setattr(platform, "libc_ver", lambda: ("", ""))
-    monkeypatch.setattr("vx.training.hardware.ctypes", None)
+    monkeypatch.setattr("vx.inference.hardware.ctypes", None)
     run = vx.run(tiny_recipe(photos, "simclr", "linear_probe"), out="run")
     loaded = vx.load(run)
     (run.folder / "result.json").unlink()

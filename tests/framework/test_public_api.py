@@ -27,6 +27,7 @@ FOR_PLUGINS = """
     Dataset Sample data_dir download download_failed from_arrays read_folder read_labels
     Model hub_weights load_weights read_weights
     Strategy HeadStrategy Task Epoch Images Stream Batch Augment Accuracy Knn
+    optimizers augmentations loggers Momentum Augmentation Logger Layer Trained
     Averaged fit_linear gather nearest
 """
 

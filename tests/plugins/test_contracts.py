@@ -22,3 +22,18 @@ def test_losses(name):
 @pytest.mark.parametrize("name", vx.strategies.names())
 def test_strategies(name):
     vx.testing.check_strategy(name, **OPTIONS.get(name, {}))
+
+
+@pytest.mark.parametrize("name", vx.optimizers.names())
+def test_optimizers(name):
+    vx.testing.check_optimizer(name)
+
+
+@pytest.mark.parametrize("name", vx.augmentations.names())
+def test_augmentations(name):
+    vx.testing.check_augmentation(name)
+
+
+@pytest.mark.parametrize("name", vx.loggers.names())
+def test_loggers(name):
+    vx.testing.check_logger(name)

@@ -7,7 +7,7 @@ from torch import nn
 
 import vx
 from helpers import same_weights, tiny_recipe, write_photos
-from vx.training.weights import copy_weights
+from vx.inference.weights import copy_weights
 from vx_plugins.models.food11_cnn import food11_cnn
 
 

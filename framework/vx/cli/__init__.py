@@ -13,7 +13,23 @@ import click
 from rich.console import Console
 
 import vx
-from vx.cli import looking, preparing, training, using
+from vx.cli import (
+    audit,
+    cache,
+    check,
+    compare,
+    embed,
+    evaluate,
+    export,
+    init,
+    predict,
+    preview,
+    report,
+    run,
+    show,
+    suggest,
+)
+from vx.cli.list import list_
 from vx.console import wrapped
 from vx.errors import Stopped, UserError, did_you_mean
 
@@ -21,7 +37,7 @@ TAKE_A_RECIPE = ("run", "check", "preview", "compare")
 
 
 class Commands(click.Group):
-    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+    def resolve_command(self, context: click.Context, arguments: Any) -> Any:
         name = arguments[0]
         if name not in self.commands and not name.startswith("-") and not context.resilient_parsing:
             meant = "run" if get_close_matches(name, ["train", "fit"]) else name
@@ -66,10 +82,13 @@ def cli(plugins: tuple[Path, ...]) -> None:
         load_plugin_file(path)
 
 
-for module in (preparing, training, using, looking):
-    for command in vars(module).values():
-        if isinstance(command, click.Command) and command not in looking.list_.commands.values():
-            cli.add_command(command)
+for command in (
+    *(audit.audit, suggest.suggest, init.init),
+    *(check.check, preview.preview, run.run, compare.compare),
+    *(evaluate.evaluate, predict.predict, embed.embed, export.export, report.report),
+    *(list_, show.show, cache.cache_),
+):
+    cli.add_command(command)
 
 
 def _stop(number: int, _: FrameType | None) -> None:

@@ -1,4 +1,8 @@
-"""Starting one process for each device on this machine."""
+"""Starting one process for each device on this machine.
+
+torchrun works too, but doesn't serve as `--devices`: it imports torch once more, ends with code 1 whatever
+its workers returned, and buries a user's one-line error under every process's output and its own traceback.
+"""
 
 import os
 import socket

@@ -6,6 +6,11 @@ from pathlib import Path
 import click
 
 PATH = click.Path(path_type=Path)
+PRECISIONS = click.Choice(["auto", "float32", "bfloat16", "float16"])
+
+run_argument = click.argument("run", type=PATH)
+paths_argument = click.argument("paths", nargs=-1, required=True, type=PATH)
+model_option = click.option("--model", type=PATH, help="Use this run's embeddings, not DINOv2's.")
 
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting, as in train.epochs=5."

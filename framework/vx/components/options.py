@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
-from vx.components.registry import Choice, Factory, Registry, losses
+from vx.components.registry import REGISTRIES, Choice, Factory, Registry, WeightsSource, models
 from vx.errors import UserError, did_you_mean
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+Momentum = Annotated[float, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
 
 BACKSLASH_HINT = (
@@ -31,6 +33,14 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=BaseModel)
 
 
+def stated_settings(table: BaseModel) -> dict[str, Any]:
+    return {key: value for key, value in table if key in table.model_fields_set}
+
+
+class NamesWeights:
+    """An option with a subclass of this as its type names weights: see `Checker.weights`."""
+
+
 class FromShell(str):
     """Text from the command line. As a path, it is relative to the shell and not to the recipe."""
 
@@ -45,6 +55,13 @@ class Option:
     @property
     def required(self) -> bool:
         return self.default is inspect.Parameter.empty
+
+    @property
+    def names_weights(self) -> bool:
+        return any(
+            inspect.isclass(hint) and issubclass(hint, NamesWeights)
+            for hint in (self.hint, *get_args(self.hint))
+        )
 
 
 def options_of(factory: Factory) -> list[Option]:
@@ -66,6 +83,7 @@ class Checker:
     base: Path | None  # What relative paths start from. None leaves paths unchecked.
     homes: Mapping[str, str] = field(default_factory=dict)  # Where settings in the wrong table belong.
     problems: list[str] = field(default_factory=list)
+    stages: list[str] = field(default_factory=list)  # The names of those before the one in hand.
 
     def complain(self, place: str, message: str) -> None:
         problem = f"{place.strip('.')}: {message}"
@@ -105,7 +123,7 @@ class Checker:
         """Check `"name"` or `{ name = ..., option = ... }` and fill in the defaults."""
         given = {"name": table} if isinstance(table, str) else table
         if not isinstance(given, Mapping):
-            example = f'Name a {registry.singular}, as in {{ name = "{registry.names()[0]}" }}.'
+            example = f'Name the {registry.singular}, as in {{ name = "{registry.names()[0]}" }}.'
             self.complain(place, f"{'Missing' if table is None else 'Not a table'}. {example}")
             return None
         if default and given.get("name", default.name) == default.name:
@@ -119,15 +137,17 @@ class Checker:
         except UserError as error:
             self.complain(f"{place}.name", str(error))
             return None
-        nested = {
-            option.name: self._loss(given.pop(option.name, {}), f"{place}.{option.name}", option.default)
-            for option in options
-            if isinstance(option.default, Choice)
-        }
+        nested: dict[str, Any] = {}
+        for option in options:
+            where = f"{place}.{option.name}"
+            if isinstance(option.default, Choice):
+                nested[option.name] = self._nested(given.pop(option.name, {}), where, option.default)
+            elif option.names_weights and option.name in given:
+                nested[option.name] = self._source(given.pop(option.name), where)
         plain = [option for option in options if option.name not in nested]
         for option in plain:  # A table changes only the settings that it names.
             if isinstance(option.default, BaseModel) and isinstance(given.get(option.name), dict):
-                given[option.name] = option.default.model_dump(exclude_unset=True) | given[option.name]
+                given[option.name] = stated_settings(option.default) | given[option.name]
         checked = self.settings(_schema(plain), given, place, nested)
         if checked is None or None in nested.values():
             return None
@@ -135,18 +155,38 @@ class Checker:
             option.name: self._anchor(value, given.get(option.name), f"{place}.{option.name}")
             for option, (_, value) in zip(plain, checked, strict=True)
         }
-        return Choice(str(name), values | nested)
+        spelt = registry.find(name).full_name if registry.hides_built_in(name) else str(name)
+        return Choice(registry.kind, spelt, values | nested)
 
-    def _loss(self, table: object, place: str, default: Choice) -> Choice | None:
-        choice = self.component(losses, table, place, default)
+    def _nested(self, table: object, place: str, default: Choice) -> Choice | None:
+        registry = REGISTRIES[default.kind]
+        choice = self.component(registry, table, place, default)
         if choice:
-            takes, gets = (getattr(losses.load(c.name), "compares", None) for c in (choice, default))
+            takes, gets = (getattr(registry.load(c.name), "compares", None) for c in (choice, default))
             if takes and gets and takes != gets:
                 self.complain(
                     place, f"'{choice.name}' compares {takes}, but this strategy needs a loss that "
                     f"compares {gets}, such as '{default.name}'.",
                 )  # fmt: skip
         return choice
+
+    def _source(self, typed: object, place: str) -> WeightsSource | None:
+        source = (
+            self.component(models, typed, place) if isinstance(typed, Mapping) else self.weights(typed, place)
+        )
+        return WeightsSource(source) if source else None
+
+    def weights(self, typed: object, place: str) -> str | Path:
+        """The name of an earlier stage, or the path of a run or a model file."""
+        if (name := unicodedata.normalize("NFC", str(typed))) in self.stages:
+            return name
+        probe = Checker(self.base)
+        path = probe.path(typed, place)
+        if probe.problems and not re.search(r"[./\\\x00-\x1f]", name):
+            self.complain(place, f"'{typed}' is no earlier stage or file. {did_you_mean(name, self.stages)}")
+        else:
+            self.problems += probe.problems
+        return path
 
     def _anchor(self, value: Any, typed: Any, place: str) -> Any:
         if isinstance(value, list) and isinstance(typed, list):

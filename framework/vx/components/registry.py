@@ -1,9 +1,10 @@
-"""The four registries."""
+"""The registries of components."""
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from operator import attrgetter
@@ -15,23 +16,46 @@ from vx.errors import Stopped, UserError, did_you_mean
 
 Factory = Callable[..., Any]
 F = TypeVar("F", bound=Factory)
-LOCAL = "local"
+LOCAL, BUILT_IN = "local", "vx-framework"
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A component's name and the options to build it with."""
+    """A component's kind and name, and the options to build it with."""
 
+    kind: str
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def as_table(self) -> dict[str, Any]:
         return {"name": self.name, **self.options}
 
+    def walk(self) -> Iterator["Choice"]:
+        """Itself, and the components that its options name, at any depth."""
+        yield self
+        for value in self.named():
+            if isinstance(value, Choice):
+                yield from value.walk()
 
-def loss(name: str, **options: Any) -> Any:
-    """The default of a strategy's loss option. The strategy receives the built module."""
-    return Choice(name, options)
+    def named(self) -> list[Any]:
+        """Its options' values, with what each source of weights names in its place."""
+        return [
+            value.source if isinstance(value, WeightsSource) else value for value in self.options.values()
+        ]
+
+    def files(self) -> list[Path]:
+        return [value for value in self.named() if isinstance(value, Path)]
+
+
+@dataclass(frozen=True)
+class WeightsSource:
+    """An option that names an earlier stage, a run or model file, or a pretrained model."""
+
+    source: str | Path | Choice
+
+
+def build_option(value: Any, **offered: Any) -> Any:
+    return REGISTRIES[value.kind].build(value, **offered) if isinstance(value, Choice) else value
 
 
 class Registry:
@@ -51,6 +75,10 @@ class Registry:
 
         return decorate
 
+    def default(self, name: str, **options: Any) -> Any:
+        """The default of an option that names a component of this kind. It arrives built."""
+        return Choice(self.kind, name, options)
+
     def entries(self) -> list[Entry]:
         path = tuple(sys.path)
         if path not in self._discovered:
@@ -69,10 +97,18 @@ class Registry:
         matches = [e for e in self.entries() if e.name == bare and normalize(package) in ("", e.package)]
         if not matches:
             raise UserError(f"There is no {self.singular} '{name}'. {did_you_mean(bare, self.names())}")
+        # A new built-in mustn't break somebody's package of the same name.
+        matches = [entry for entry in matches if entry.package != BUILT_IN] or matches
         if len(matches) > 1:
             choices = " or ".join(f"'{entry.full_name}'" for entry in matches)
             raise UserError(f"Several packages have a {self.singular} '{name}'. Write {choices}.")
         return matches[0]
+
+    def hides_built_in(self, name: str) -> bool:
+        entry = self.find(name)
+        return entry.package != BUILT_IN and any(
+            (e.package, e.name) == (BUILT_IN, entry.name) for e in self.entries()
+        )
 
     def load(self, name: str) -> Factory:
         """Import this one component."""
@@ -82,7 +118,7 @@ class Registry:
         try:
             factory: Factory = attrgetter(entry.attribute)(import_module(entry.module))
         except (Exception, SystemExit) as error:
-            if isinstance(error, Stopped):
+            if isinstance(error, Stopped | UserError):
                 raise
             raise UserError(
                 f"The {self.singular} '{name}' can't be imported ({type(error).__name__}: {error}). "
@@ -90,17 +126,18 @@ class Registry:
             ) from error
         return factory
 
-    def build(self, choice: Choice, **offered: Any) -> Any:
-        """Call a component with its checked options, and with whatever it asks for out of `offered`."""
+    def build(self, choice: Choice, prepare: Callable[[Any], Any] | None = None, /, **offered: Any) -> Any:
+        """Call a component with its checked options, and with whatever it asks for out of `offered`.
+
+        `prepare` makes each option's argument. By default, it builds the components that they name.
+        """
         factory = self.load(choice.name)
         parameters = inspect.signature(factory).parameters.values()
         wanted = {
             p.name: offered[p.name] for p in parameters if p.kind is not p.KEYWORD_ONLY and p.name in offered
         }
-        options = {
-            key: losses.build(value, **offered) if isinstance(value, Choice) else value
-            for key, value in choice.options.items()
-        }
+        prepare = prepare or partial(build_option, **offered)
+        options = {key: prepare(value) for key, value in choice.options.items()}
         return factory(**wanted, **options)
 
 
@@ -108,7 +145,13 @@ datasets = Registry("datasets", "dataset")
 models = Registry("models", "model")
 losses = Registry("losses", "loss")
 strategies = Registry("strategies", "strategy")
-REGISTRIES = {registry.kind: registry for registry in (datasets, models, losses, strategies)}
+optimizers = Registry("optimizers", "optimizer")
+augmentations = Registry("augmentations", "augmentation")
+loggers = Registry("loggers", "logger")
+REGISTRIES = {
+    each.kind: each for each in (datasets, models, losses, strategies, optimizers, augmentations, loggers)
+}
+loss = losses.default
 
 
 def load_plugin_file(path: Path) -> None:

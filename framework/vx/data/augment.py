@@ -34,12 +34,8 @@ def augment(images: Tensor, aspects: Floats, size: int, settings: Augment, draws
         which = (distortions[:, 2 * turn] * len(operations)).astype(int)
         amounts = np.array(low) + distortions[:, 2 * turn + 1, None] * (np.array(high) - np.array(low))
         _apply(views, operations, which, amounts)
-    _apply(
-        views,
-        [lambda x, _: colour.grey(x).expand_as(x)],
-        (grayscale[:, 0] >= settings.grayscale) * -1,
-        grayscale,
-    )
+    is_grey = grayscale[:, 0] < settings.grayscale
+    _apply(views, [lambda x, _: colour.grey(x).expand_as(x)], np.where(is_grey, 0, -1), grayscale)
     if settings.cutout:
         views.masked_fill_(send(_squares(size, settings.cutout, cutout), views.device), 0.5)
     return views.contiguous(memory_format=memory_format(views.device))

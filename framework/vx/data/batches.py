@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vx.components.registry import augmentations
 from vx.data.augment import DRAWS, Floats, augment
+from vx.data.augmentation import Augmentation
 from vx.data.images import Images
 from vx.data.resident import Resident
-from vx.data.transfer import send, to_float
+from vx.data.transfer import memory_format, send, to_float
 from vx.recipe.schema import Augment
 
 
@@ -27,13 +29,13 @@ class Stream:
 
 @dataclass(frozen=True)
 class Batch:
-    views: list[Tensor]  # Each [B, 3, size, size], from 0 to 1.
+    views: list[Tensor]  # Each [B, 3, its size, its size], from 0 to 1.
     labels: Tensor  # [B], -1 for none.
     positions: Tensor  # [B], each image's position in its stream.
 
     @property
     def images(self) -> Tensor:
-        """All views in one tensor [views * B, 3, size, size], for one pass through the network."""
+        """All views in one tensor [views * B, 3, size, size], if they have one size."""
         return torch.cat(self.views) if len(self.views) > 1 else self.views[0]
 
 
@@ -49,6 +51,7 @@ class Sampler:
 
     def __post_init__(self) -> None:
         self._resident = Resident(self.device)
+        self._plugins: dict[str, Augmentation] = {}
 
     def batches_a_pass(self, stream: Stream) -> int:
         return math.ceil(len(stream.images) / self._size(stream))
@@ -64,14 +67,28 @@ class Sampler:
             )
 
     def _views(self, stream: Stream, positions: list[int], squares: Tensor, draws: Floats) -> list[Tensor]:
-        images, size = stream.images, self.view_size or stream.images.size
+        images, views = stream.images, []
         aspects = images.read("aspect", positions).double().numpy()
-        return [
-            to_float(images.read("clean", positions), self.device)
-            if view == Augment() and size == images.size
-            else augment(squares, aspects, size, view, row)
-            for view, row in zip(stream.views, draws, strict=True)
-        ]
+        for settings, own in zip(stream.views, draws, strict=True):
+            size = settings.size or self.view_size or images.size
+            if settings == Augment() and size == images.size:
+                views.append(to_float(images.read("clean", positions), self.device))
+            else:
+                views.append(self._add_extras(augment(squares, aspects, size, settings, own), settings, own))
+        return views
+
+    def _add_extras(self, view: Tensor, settings: Augment, draws: Floats) -> Tensor:
+        for position, choice in enumerate(settings.extra):
+            if (key := repr(choice)) not in self._plugins:
+                self._plugins[key] = augmentations.build(choice).to(self.device)
+            plugin = self._plugins[key]
+            # Seeded by each image's own draws, so that adding a plugin changes no other number.
+            seeds = (draws[:, -1] * 2**53).astype(np.int64).tolist()
+            numbers = np.stack(
+                [np.random.default_rng([seed, position]).random(plugin.draws) for seed in seeds]
+            )
+            view = plugin(view, send(numbers, self.device, torch.float32))
+        return view.contiguous(memory_format=memory_format(self.device))
 
     def _plans(self, stream: Stream, seed: Sequence[int]) -> Iterator[tuple[list[int], Floats]]:
         """Each batch's positions, and the draws [views, B, DRAWS] that augment it."""

@@ -43,6 +43,7 @@ class Dataset:
     unlabeled: list[Sample] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     aliases: dict[str, str] = field(default_factory=dict)
+    target: str = "one_class"  # The kind of label.
 
     def parts(self) -> dict[str, list[Sample]]:
         return {
@@ -61,12 +62,17 @@ class Dataset:
         known = set(self.classes)
         if len(known) < len(self.classes):
             raise UserError("The dataset lists a class twice.")
+        from vx.targets.target import target_named  # Not above, since workers must do without torch.
+
+        target = target_named(self.target, self.classes)
         for split, samples in self.parts().items():
             for sample in samples:
-                if sample.label not in known and not (split == "unlabeled" and sample.label is None):
+                if split == "unlabeled" and sample.label is None:
+                    continue
+                for name in target.classes_in(str(sample.label)) - known:
                     raise UserError(
-                        f"{sample.name} in the {split} split has the class '{sample.label}', which "
-                        f"training lacks. {did_you_mean(str(sample.label), known)}"
+                        f"{sample.name} in the {split} split has the class '{name}', which training lacks. "
+                        f"{did_you_mean(name, known)}"
                     )
 
 

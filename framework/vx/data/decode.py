@@ -168,8 +168,13 @@ def _on_white(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def describe_unreadable(reasons: Mapping[str, str]) -> str:
-    return f"Unreadable, and left out ({len(reasons)}): {some(f'{n} ({why})' for n, why in reasons.items())}."
+def describe_unreadable(reasons: Mapping[str, str]) -> list[str]:
+    """One note, or none."""
+    if not reasons:
+        return []
+    return [
+        f"Unreadable, and left out ({len(reasons)}): {some(f'{n} ({why})' for n, why in reasons.items())}."
+    ]
 
 
 def check_readable(reasons: Mapping[str, str], total: int) -> None:

@@ -1,5 +1,6 @@
 """Turning deep values, of 16 or 32 bits, into the 256 levels that a network gets."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -14,13 +15,31 @@ DEPTH_RULE = (
     "which is [black, white]: round(255 * clip((v - black) / (white - black), 0, 1))."
 )
 SAMPLE = 250_000
+NO_DATA_GAP = 8  # One value this many times the others' span away from them is a filler, such as -9999.
 
 
 def bounds_of(values: NDArray[Any]) -> Bounds:
-    """One image's darkest and brightest value, apart from dead and hot pixels."""
-    sample = values.ravel()[:: 1 + values.size // SAMPLE]
-    sample = sample[np.isfinite(sample)].astype(np.float64)
-    return _without_outliers(sample, sample, 0.001) if sample.size else (0.0, 0.0)
+    """The darkest and brightest of one image [height, width, ...], apart from hot pixels and "no data"."""
+    step = 1 + math.isqrt(values.size // SAMPLE)
+    sample = values[::step, ::step].astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        return 0.0, 0.0
+    inner = sample[(sample > sample.min()) & (sample < sample.max())]
+    if inner.size > sample.size / 10 and (reach := NO_DATA_GAP * np.ptp(inner)):
+        sample = sample[(sample >= inner.min() - reach) & (sample <= inner.max() + reach)]
+    return _without_outliers(sample, sample, 0.001)
+
+
+def is_ill_suited(bounds: Bounds, pixel_range: PixelRange) -> bool:
+    """Whether an image with these bounds comes out nearly blank on a range, or mostly clipped."""
+    if isinstance(pixel_range, str) or bounds[0] == bounds[1]:
+        return False
+    (low, high), (black, white) = bounds, pixel_range
+    overlap = min(high, white) - max(low, black)
+    return overlap < (high - low) / 4 or (
+        overlap < (white - black) / 14 and high < black + (white - black) / 14
+    )
 
 
 def common_range(bounds: NDArray[Any]) -> Bounds:

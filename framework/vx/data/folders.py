@@ -1,5 +1,6 @@
 """The one reading of a folder of images, with its labels file, for every command."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,11 +8,11 @@ from pathlib import Path
 from typing import get_args
 
 from vx.data.dataset import Dataset, Sample, clean, natural
-from vx.data.labels import read_sheet
-from vx.data.layouts import STATE_IT, Layout, Placed, by_split, folders_are_classes, unwrap
+from vx.data.labels import Sheet, loosely, read_sheet
+from vx.data.layouts import SETTING, Layout, Placed, by_split, folders_are_classes, unwrap
 from vx.data.named_groups import Groups, column_for, name_groups, without_group_folder
 from vx.data.scan import Parts, Scanner
-from vx.errors import UserError, did_you_mean, some
+from vx.errors import UserError, did_you_mean, plural, some
 
 
 def class_folder(parts: Parts) -> str | None:
@@ -19,10 +20,10 @@ def class_folder(parts: Parts) -> str | None:
 
 
 def read_folder(
-    root: Path,
+    root: str | os.PathLike[str],
     *,
-    labels: Path | Mapping[str, str] | None = None,
-    unlabeled: Path | None = None,
+    labels: str | os.PathLike[str] | Mapping[str, str] | None = None,
+    unlabeled: str | os.PathLike[str] | None = None,
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
@@ -35,48 +36,65 @@ def read_folder(
     """
     if layout not in get_args(Layout):
         raise UserError(f"There is no layout '{layout}'. {did_you_mean(str(layout), get_args(Layout))}")
-    found, pool, notes = _scan(root, unlabeled)
+    file = Path(labels) if isinstance(labels, str | os.PathLike) else None
+    found, pool, notes = _scan(Path(root), Path(unlabeled) if unlabeled else None, file)
     splits = by_split(unwrap(found, classes), layout, notes)
     splits["unlabeled"] |= pool
     samples = [*found, *pool]
-    sheet, rows = None, {}
-    if isinstance(labels, Mapping):
-        rows = {sample: labels[sample.name] for sample in samples if sample.name in labels}
-    elif labels:
-        sheet = read_sheet(Path(labels), samples, label_column, column_for(groups))
-        rows = {sample: sheet.labels.get(sample, "") for sample in sheet.rows if sheet.label_columns}
-        notes += sheet.notes
-
-    dataset = Dataset(list(classes), [], notes=notes)
+    sheet = read_sheet(file, samples, label_column, column_for(groups)) if file else None
+    rows = (
+        {s: labels[s.name] for s in samples if s.name in labels}
+        if isinstance(labels, Mapping)
+        else _rows(sheet)
+    )
+    folders: dict[Sample, str] = {}
+    for split in ("train", "validation", "test") if layout != "flat" else ():
+        known = [*classes, *set(folders.values()), *set(rows.values())]
+        placed = unwrap(without_group_folder(splits.get(split, {}), groups), known)
+        named = {sample: name for sample, parts in placed.items() if (name := label_of(parts))}
+        folders |= named if layout == "classes" else _if_classes(named, placed, rows, known, notes)
+    if (
+        sheet
+        and not sheet.label_columns
+        and not folders
+        and groups is True
+        and sheet.group_column is not None
+    ):
+        # With no other labels, a lone column called `subject` or `group` holds the classes.
+        sheet = read_sheet(sheet.table.path, samples, sheet.table.title(sheet.group_column))
+        rows = _rows(sheet)
+        notes.append(
+            f"Labels come from the column '{sheet.table.title(sheet.label_columns[0])}', the only one."
+        )
+    notes += sheet.notes if sheet else []
+    notes += _describe_mix(folders, rows)
     group_of = name_groups(groups, sheet, splits, notes)
-    unused: Counter[str] = Counter()
-    for split, images in splits.items():
-        folders = {}
-        if split not in ("unlabeled", "other") and layout != "flat":
-            placed = unwrap(without_group_folder(images, groups), dataset.classes)
-            folders = {sample: name for sample, parts in placed.items() if (name := label_of(parts))}
-        if layout != "classes" and folders:
-            folders = _if_classes(folders, images, rows, dataset)
-        for sample in images:
-            label = rows.get(sample, folders.get(sample)) or None
-            sample = replace(sample, label=label, group=group_of.get(sample))
-            if label is not None:
-                {"validation": dataset.validation, "test": dataset.test}.get(split, dataset.train).append(
-                    sample
-                )
-            elif split in ("train", "unlabeled"):
-                dataset.unlabeled.append(sample)
-            else:
-                unused[sample.name.rpartition("/")[0] or root.name] += 1
-        dataset.classes = list(classes) or sorted({str(s.label) for s in dataset.train}, key=natural)
+    split_of = {sample: split for split, images in splits.items() for sample in images} | (
+        sheet.splits if sheet else {}
+    )
+
+    dataset, unused = Dataset(list(classes), [], notes=notes), Counter[str]()
+    parts = dataset.parts()
+    for sample, split in split_of.items():
+        label = rows.get(sample, folders.get(sample)) or None
+        entry = replace(sample, label=label, group=group_of.get(sample))
+        if label:
+            parts[split if split in ("validation", "test") else "train"].append(entry)
+        elif split in ("train", "unlabeled"):
+            dataset.unlabeled.append(entry)
+        else:
+            unused[sample.name.rpartition("/")[0] or Path(root).name] += 1
+    dataset.classes = list(classes) or sorted({str(sample.label) for sample in dataset.train}, key=natural)
     if unused:
-        notes.append(f"Not used, for want of labels: {unused.total()} images in {some(unused)}.")
+        notes.append(
+            f"Not used, for want of labels: {plural(unused.total(), 'image')} in {some(unused)}. If the top "
+            f"folders are classes, set {SETTING}, to 'classes'."
+        )
     return dataset
 
 
-def _scan(root: Path, unlabeled: Path | None) -> tuple[Placed, Placed, list[str]]:
-    scanner = Scanner()
-    pool: Placed = {}
+def _scan(root: Path, unlabeled: Path | None, labels: Path | None) -> tuple[Placed, Placed, list[str]]:
+    scanner, pool = Scanner(in_use=labels.name if labels else None), Placed()
     if unlabeled:
         pool = {
             Sample("/".join((unlabeled.name, *p)), unlabeled.joinpath(*p)): p for p in scanner.walk(unlabeled)
@@ -95,19 +113,41 @@ def _scan(root: Path, unlabeled: Path | None) -> tuple[Placed, Placed, list[str]
     return found, pool, scanner.notes()
 
 
+def _rows(sheet: Sheet | None) -> dict[Sample, str]:
+    """Each listed image's label, which may be blank."""
+    if not sheet or not sheet.label_columns:
+        return {}
+    return {sample: sheet.labels.get(sample, "") for sample in sheet.rows}
+
+
 def _if_classes(
-    folders: dict[Sample, str], images: Placed, rows: dict[Sample, str], dataset: Dataset
+    folders: dict[Sample, str], images: Placed, rows: dict[Sample, str], known: list[str], notes: list[str]
 ) -> dict[Sample, str]:
     """One split's would-be classes, or none if its folders are something else."""
     names = set(folders.values())
-    known = {name.casefold() for name in {*dataset.classes, *rows.values()}}
-    if len(names) == 1 and min(names).casefold() not in known:
+    if not names or (len(names) == 1 and min(names).casefold() not in map(str.casefold, known)):
         return {}  # A lone folder such as `images`.
-    if folders_are_classes(folders, {sample: rows[sample] for sample in images if sample in rows}):
+    if folders.keys() <= rows.keys():
+        return {}
+    if folders_are_classes(folders, {sample: rows[sample] for sample in images if rows.get(sample)}):
         return folders
-    if folders.keys() - rows.keys():
-        dataset.notes.append(
-            f"Folder names ({some(sorted(names), 3)}) aren't read as classes, since the labels file doesn't "
-            f"use them. If they are, {STATE_IT}."
-        )
+    notes.append(
+        f"Folder names ({some(sorted(names), 3)}) aren't read as classes, since the labels file has other "
+        f"ones. If they are, set {SETTING}, to 'classes'."
+    )
     return {}
+
+
+def _describe_mix(folders: dict[Sample, str], rows: dict[Sample, str]) -> list[str]:
+    """Where labels come from both folders and a file, they must be spelt alike."""
+    kept = [name for sample, name in folders.items() if sample not in rows]
+    given = [label for label in rows.values() if label]
+    spellings = {loosely(name): name for name in set(kept)}
+    for label in set(given) - set(kept):
+        if other := spellings.get(loosely(label)):
+            raise UserError(
+                f"The labels file has '{label}', and a folder is called '{other}'. Spell them alike."
+            )
+    if not kept or not rows:
+        return []
+    return [f"{len(kept)} labels come from folder names, and {len(given)} from the labels file."]

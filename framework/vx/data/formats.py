@@ -25,6 +25,7 @@ HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
 HEIC_HINT = "HEIC needs vx's heic extra: pip install pillow-heif"
 DICOM_HINT = "DICOM isn't read: export the images as 16-bit PNG or TIFF"
 HINTS = dict.fromkeys(HEIC_SUFFIXES, HEIC_HINT) | dict.fromkeys((".dcm", ".dicom"), DICOM_HINT)
+HINTS[".csv"] = "If those hold labels, give one with --labels; several can be joined end to end"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 PNG_DEPTH = 24  # The position of the byte that gives the bits a channel.
 EXIF_ORIENTATION = 0x0112
@@ -61,8 +62,8 @@ class Deep:
 
 def open_bytes(content: bytes) -> Image.Image | Deep:
     """A Pillow image has only its header read so far."""
-    if content.startswith(TIFF_STARTS) and (deep := _deep_tiff(content)):
-        return deep
+    if content.startswith(TIFF_STARTS) and (unusual := _unusual_tiff(content)):
+        return unusual
     try:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
     except Image.DecompressionBombError:
@@ -76,6 +77,12 @@ def open_bytes(content: bytes) -> Image.Image | Deep:
         return Deep.of(png_decode(content), orientation=orientation_of(image))
     if image.format == "PPM" and image.mode == "I":
         return Deep.of(np.asarray(image).astype(np.uint16))
+    if image.format == "PPM" and image.mode == "RGB" and (tile := image.tile[0]).codec_name == "ppm":
+        width, height = image.size
+        if len(content) - tile.offset >= 6 * width * height:
+            return Deep.of(
+                np.frombuffer(content, ">u2", 3 * width * height, tile.offset).reshape(height, width, 3)
+            )
     return image
 
 
@@ -90,8 +97,8 @@ def orientation_of(image: Image.Image) -> int:
     return 1
 
 
-def _deep_tiff(content: bytes) -> Deep | None:
-    """None for a TIFF file of 8 bits or fewer, whose many kinds of colour Pillow knows best."""
+def _unusual_tiff(content: bytes) -> Image.Image | Deep | None:
+    """None for a usual file of 8 bits or fewer, whose many kinds of colour Pillow knows best."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(content)) as tiff:
@@ -103,14 +110,19 @@ def _deep_tiff(content: bytes) -> Deep | None:
         bands = page.samplesperpixel - has_alpha
         if bands not in {"RGB": (3, 4), "SEPARATED": (4,)}.get(colours, (1, 3)) or page.samplesperpixel > 4:
             raise Unreadable(f"a TIFF file of {page.samplesperpixel} bands; save one band, or three as RGB")
-        if page.dtype in (np.uint8, np.bool_):
+        is_shallow = page.dtype in (np.uint8, np.bool_)
+        if is_shallow and (colours, bands) != ("MINISBLACK", 3):
             return None
         if colours not in ("MINISWHITE", "MINISBLACK", "RGB"):
             raise Unreadable(f"a deep TIFF file in {colours} colours; save it as grey or RGB")
         check_size(page.imagewidth, page.imagelength)
         array = page.asarray(maxworkers=1)
+        if page.axes == "SYX":
+            array = np.moveaxis(array, 0, -1)
+        if is_shallow:
+            return Image.fromarray(array)
         return Deep.of(
-            np.moveaxis(array, 0, -1) if page.axes == "SYX" else array,
+            array,
             has_alpha,
             inverted=colours == "MINISWHITE",
             orientation=int(page.tags.valueof("Orientation", 1)),

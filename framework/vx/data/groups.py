@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
+from pathlib import PurePosixPath
 
 from vx.cache import read_record, write_record
 from vx.data.copies import NOISE, Match, find_matches, join
@@ -64,11 +65,19 @@ class Likeness:
         return names
 
     def _original(self, members: list[Sample]) -> Sample:
-        """A copy usually has a longer name than its original, and a later shot a higher number."""
+        """A copy tends to have a longer name or to be a JPEG file, and a later shot a higher number."""
 
         def lateness(sample: Sample) -> tuple[object, ...]:
-            name = sample.name.rpartition("/")[2]
-            return sample.label is None, len(name), natural(name), self._keys[sample]
+            path = PurePosixPath(sample.name)
+            is_lossy = path.suffix.lower() in (".jpg", ".jpeg", ".webp")
+            return (
+                sample.label is None,
+                len(path.stem),
+                natural(path.stem),
+                is_lossy,
+                len(path.parts),
+                self._keys[sample],
+            )
 
         return min(members, key=lateness) if len(members) > 1 else members[0]
 

@@ -14,14 +14,13 @@ from vx import cache
 from vx.console import note, progress
 from vx.data.dataset import Sample
 from vx.data.decode import THUMBNAIL, Decoder
-from vx.data.depth import PixelRange, common_range
+from vx.data.depth import PixelRange, common_range, is_ill_suited
 from vx.data.hashes import digest, hash_images
 from vx.data.store import Store
 from vx.data.streaming import decode_again
 from vx.data.workers import in_parallel, map_ahead, worker_processes
 from vx.errors import Unreadable, UserError
 
-NO_LABEL = -1
 SUMMARY = [
     ("thumbnail", np.uint8, (THUMBNAIL, THUMBNAIL)),
     ("pixel_hash", np.int64, ()),
@@ -42,6 +41,7 @@ class PixelCache:
 
     def __init__(self, samples: Sequence[Sample], size: int, pixel_range: PixelRange = "image") -> None:
         self.size, self.pixel_range = size, pixel_range
+        self._sizes = {size: self}
         hashes = dict(zip(samples, hash_images(samples), strict=True))
         self._sources = {key: sample.source for sample, key in hashes.items() if isinstance(key, str)}
         # Small crops of a small square would be blurred, so they get a larger one if the images are larger.
@@ -80,6 +80,14 @@ class PixelCache:
         self._store.add(decoded())
         return failures
 
+    def marks(self) -> dict[Sample, tuple[str, str]]:
+        """What a model's provenance knows each image by: its file, and its pixels in any file."""
+        pixel_hashes = self._store.read(list(self.keys.values()), "pixel_hash").tolist()
+        return {
+            s: (key[:16], f"{pixels:016x}")
+            for (s, key), pixels in zip(self.keys.items(), pixel_hashes, strict=True)
+        }
+
     def range_of(self, samples: Iterable[Sample]) -> PixelRange:
         """One range for the deep images among these, if there are any."""
         deep = self._deep_bounds(samples)
@@ -89,9 +97,14 @@ class PixelCache:
         """The same images, with the deep ones read again on this range."""
         if pixel_range == self.pixel_range or self.range_of(self.keys) == "image":
             return self
-        return self.again(self.size, pixel_range)
+        return self._again(self.size, pixel_range)
 
-    def again(self, size: int, pixel_range: PixelRange) -> "PixelCache":
+    def resized(self, size: int) -> "PixelCache":
+        if size not in self._sizes:
+            self._sizes[size] = self._again(size, self.pixel_range)
+        return self._sizes[size]
+
+    def _again(self, size: int, pixel_range: PixelRange) -> "PixelCache":
         """The readable images once more. None may have changed in between."""
         later = PixelCache(list(self.keys), size, pixel_range)
         if changed := [sample.name for sample, key in self.keys.items() if later.keys.get(sample) != key]:
@@ -106,9 +119,8 @@ class PixelCache:
             return []
         black, white = pixel_range
         text = f"{len(bounds)} images have over 8 bits. {black:g} is read as black and {white:g} as white."
-        levels = 255 * np.ptp(bounds.clip(black, white), axis=1) / (white - black)
-        if flat := int(((levels < 4) & (np.ptp(bounds, axis=1) > 0)).sum()):
-            text += f" {flat} of them are nearly blank on that range: are they in other units?"
+        if odd := sum(is_ill_suited(tuple(own), pixel_range) for own in bounds.tolist()):
+            text += f" {odd} of them lie far outside that range or use little of it: are they in other units?"
         return [text]
 
     def _deep_bounds(self, samples: Iterable[Sample]) -> NDArray[np.float64]:
@@ -124,11 +136,13 @@ class PixelCache:
         squares = worker_processes().map(work, [self._sources[key] for key in keys], keys, chunksize=4)
         return torch.from_numpy(np.stack(list(squares)))
 
-    def images(self, samples: Sequence[Sample], classes: Sequence[str] = ()) -> "Images":
-        """Without `classes`, the images come without their labels."""
-        numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-        labels = torch.tensor([numbers.get(sample.label, NO_LABEL) for sample in samples], dtype=torch.long)
-        return Images(self, [self.keys[sample] for sample in samples], labels)
+    def images(self, samples: Sequence[Sample], labels: Tensor | None = None) -> "Images":
+        """`labels` are encoded by a Target."""
+        return Images(
+            self,
+            [self.keys[sample] for sample in samples],
+            torch.full((len(samples),), -1) if labels is None else labels,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +165,10 @@ class Images:
 
     def with_labels(self, labels: Tensor) -> Self:
         return replace(self, labels=labels.cpu())
+
+    def resized(self, size: int) -> Self:
+        """The same images, for a network of another size."""
+        return replace(self, _cache=self._cache.resized(size))
 
     @property
     def size(self) -> int:

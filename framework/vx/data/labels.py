@@ -8,17 +8,16 @@ from pathlib import Path
 
 from vx.data.dataset import Sample, clean
 from vx.data.finder import FileFinder
-from vx.data.table import Row, Table, plain_title, read_table
+from vx.data.layouts import SPLIT_NAMES
+from vx.data.table import GROUP_TITLE, GROUP_WORDS, LABEL_TITLES, Row, Table, plain_title, read_table
 from vx.errors import UserError, did_you_mean, some
 
-LABEL_TITLES = ("label", "labels", "class", "classname", "category", "labelname", "target")
-GROUP_TITLE = re.compile(r"(?:id)?(group|patient|subject|video|case)(?:u?id|no|nr|num|number|name)?")
-GROUP_WORDS = ("group", "patient", "subject", "video", "case")
 NO_CLASS_TITLES = ("unlabeled", "unlabelled")
 YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
 PREDICTION_TITLES = ["file", "label", "confidence"]
 MAX_PROBLEMS = 10
-CHOOSE = "Name it with dataset.label_column, or --label-column."
+SPLIT_TITLES = ("split", "set", "subset", "partition")
+CHOOSE = "name it with --label-column, or dataset.label_column"
 
 
 @dataclass
@@ -26,9 +25,11 @@ class Sheet:
     table: Table
     label_columns: list[int]  # One, or one for each class, or none if the file gives only groups.
     group_column: int | None
+    split_column: int | None
     rows: dict[Sample, Row] = field(default_factory=dict)  # The last row of each image that it lists.
     labels: dict[Sample, str] = field(default_factory=dict)
     groups: dict[Sample, str] = field(default_factory=dict)
+    splits: dict[Sample, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -44,24 +45,47 @@ def read_sheet(
     finder = FileFinder(samples)
     table = read_table(path, finder)
     others = [column for column in range(table.width) if column != table.file_column]
-    chosen = None if label_column is None else _find_column(table, others, label_column)
-    if label_column is not None and chosen is None:
-        titles = map(table.title, others)
-        raise UserError(f"{path} has no column '{label_column}'. {did_you_mean(label_column, titles)}")
-    usual = _usual_group_columns(table, [column for column in others if column != chosen])
+    columns = _tick_columns(table, others)
+    if label_column is not None:
+        if (chosen := _find_column(table, others, label_column)) is None:
+            titles = map(table.title, others)
+            raise UserError(f"{path} has no column '{label_column}'. {did_you_mean(label_column, titles)}")
+        columns = [chosen]
+    others = [column for column in others if column not in columns]
+    usual, split = _usual_group_columns(table, others), _split_column(table, others)
     groups = next(iter(usual), None) if group_column is None else _find_column(table, others, group_column)
-    if chosen is not None:
-        sheet = Sheet(table, [chosen], groups)
-    else:
-        sheet = Sheet(
-            table, _label_columns(table, [c for c in others if c != groups and c not in usual]), groups
-        )
-    if not sheet.label_columns and groups is None:
+    columns = columns or _label_columns(table, [c for c in others if c not in (groups, split, *usual)])
+    sheet = Sheet(table, columns, groups, split)
+    if not columns and groups is None and split is None:
         raise UserError(f"{path} names the images, but its label column is missing. Add one called 'label'.")
-    if not sheet.label_columns:
-        sheet.notes.append(f"{path.name} has no label column. If one holds the classes: {CHOOSE}")
+    unused = [table.title(c) for c in others if c not in (groups, split, *columns) and table.title(c)]
+    if unused and len(columns) == 1 and not _no_answer(sheet):
+        hint = " If one names patients or the like, give it as --groups." if groups is None else ""
+        sheet.notes.append(
+            f"Labels come from the column '{table.title(columns[0])}'. Not used: {some(unused, 10)}.{hint}"
+        )
     _fill(sheet, finder)
     return sheet
+
+
+def _are_ticks(table: Table, column: int) -> bool:
+    return all(row[column].casefold() in YES | NO for row in table.rows)
+
+
+def _tick_columns(table: Table, columns: list[int]) -> list[int]:
+    """Those that are classes, whatever their titles, if every row has a 1 in just one of them."""
+    ticks = [
+        column for column in columns if table.header and table.title(column) and _are_ticks(table, column)
+    ]
+    has_label = any(plain_title(table.title(c)) in LABEL_TITLES for c in set(columns) - set(ticks))
+    if len(ticks) < 2 or has_label or len(table.rows) < 2:
+        return []
+    return ticks if all(sum(row[c].casefold() in YES for c in ticks) == 1 for row in table.rows) else []
+
+
+def _split_column(table: Table, columns: list[int]) -> int | None:
+    titled = (column for column in columns if plain_title(table.title(column)) in SPLIT_TITLES)
+    return next((c for c in titled if {row[c].casefold() for row in table.rows} <= {"", *SPLIT_NAMES}), None)
 
 
 def _find_column(table: Table, columns: list[int], title: str) -> int | None:
@@ -74,7 +98,6 @@ def _find_column(table: Table, columns: list[int], title: str) -> int | None:
 
 
 def _usual_group_columns(table: Table, columns: list[int]) -> list[int]:
-    """The widest kind first: a patient may have several videos or cases."""
     found = {c: match[1] for c in columns if (match := GROUP_TITLE.fullmatch(plain_title(table.title(c))))}
     return sorted(found, key=lambda column: GROUP_WORDS.index(found[column]))
 
@@ -90,13 +113,14 @@ def _label_columns(table: Table, columns: list[int]) -> list[int]:
         columns = [column for column in columns if table.title(column)]  # pandas writes its index untitled.
     if len(columns) < 2:
         return columns
-    if table.header and all(row[column].casefold() in YES | NO for row in table.rows for column in columns):
+    if table.header and all(_are_ticks(table, column) for column in columns):
         return columns
     filled = [column for column in columns if any(row[column] for row in table.rows)]
     if len(filled) == 1 and not table.header:
         return filled
     raise UserError(
-        f"{table.path}: which column holds the labels? It has {some(map(table.title, columns), 20)}. {CHOOSE}"
+        f"{table.path}: which column holds the labels? "
+        f"It has {some(map(table.title, columns), 20)}; {CHOOSE}."
     )
 
 
@@ -115,7 +139,9 @@ def _no_answer(sheet: Sheet) -> str | None:
     return "(unknown)" if any(row[1] == "(unknown)" for row in table.rows) else "unknown"
 
 
-def _loosely(label: str) -> str:
+def loosely(label: str) -> str:
+    if re.fullmatch(r"\d{1,15}(\.0+)?", label):  # A spreadsheet turns 007 into 7, and pandas 7 into 7.0.
+        return str(int(float(label)))
     # Single letters are exempt: 'A' and 'a' are two classes of handwriting.
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".") if len(label) > 1 else label
 
@@ -123,17 +149,23 @@ def _loosely(label: str) -> str:
 def _fill(sheet: Sheet, finder: FileFinder) -> None:
     table, no_answer = sheet.table, _no_answer(sheet)
     spellings: dict[str, tuple[str, int]] = {}
+    group_spellings: dict[str, str] = {}
     problems, unanswered = [], 0
     for row in table.rows:
         file, classes = row[table.file_column], _classes_in(sheet, row)
         if classes == [no_answer]:
             classes, unanswered = [], unanswered + 1
         group = "" if sheet.group_column is None else clean(row[sheet.group_column])
+        group = group_spellings.setdefault(loosely(group), group)
         found = finder.find(file)
         if len(found) == 1:
             problem = _enter(sheet, found[0], row, classes, group) or _misspelt(spellings, classes, row)
         elif len(found) > 1:
-            problem = f"'{file}' could be {found[0].name} or {found[1].name}." if classes or group else ""
+            problem = (
+                f"'{file}' could be {found[0].name} or {found[1].name}. Give its path."
+                if classes or group
+                else ""
+            )
         else:
             hint = " Did a spreadsheet drop its leading zeros?" if file.isdecimal() else ""
             problem = f"there is no image '{file[:200]}'.{hint}" if classes else ""
@@ -157,6 +189,8 @@ def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: st
     for known, value in ((sheet.labels, "".join(classes)), (sheet.groups, group)):
         if value and known.setdefault(sample, value) != value:
             return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample].line}."
+    if sheet.split_column is not None and row[sheet.split_column]:
+        sheet.splits[sample] = SPLIT_NAMES[row[sheet.split_column].casefold()]
     if classes or sample not in sheet.rows:
         sheet.rows[sample] = row
     return ""
@@ -164,7 +198,7 @@ def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: st
 
 def _misspelt(spellings: dict[str, tuple[str, int]], classes: list[str], row: Row) -> str:
     for label in classes:
-        first, line = spellings.setdefault(_loosely(label), (label, row.line))
+        first, line = spellings.setdefault(loosely(label), (label, row.line))
         if first != label:
             return f"'{label}' is '{first}' on line {line}. Spell them alike."
     return ""

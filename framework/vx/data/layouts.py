@@ -19,7 +19,8 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing", "evaluation"), "test"),
     **dict.fromkeys(("unlabeled", "unlabelled"), "unlabeled"),
 }
-STATE_IT = "state the layout with dataset.layout, or --layout"
+SETTING = "--layout, or dataset.layout"
+FEW_ROWS = 3
 
 
 def unwrap(images: Placed, classes: Collection[str]) -> Placed:
@@ -38,7 +39,7 @@ def by_split(images: Placed, layout: Layout, notes: list[str]) -> dict[str, Plac
     splits: dict[str, Placed] = {name: {} for name in ("train", "unlabeled", "validation", "test", "other")}
     folders = {} if layout in ("classes", "flat") else _split_folders(images)
     if layout == "auto" and (lone := _is_one_of_the_classes(images, folders)):
-        notes.append(f"The folder '{lone}' is read like those beside it. If it is a split, {STATE_IT}.")
+        notes.append(f"The folder '{lone}' is no split here. If it should be, set {SETTING}, to 'splits'.")
         folders = {top: split for top, split in folders.items() if split == "unlabeled"}
     rest = "other" if "train" in folders.values() else "train"
     course_layout = False
@@ -82,24 +83,31 @@ def _is_one_of_the_classes(images: Placed, folders: dict[str, str]) -> str | Non
     return next(iter(named)) if all(len(parts) == 2 for parts in inside if parts[0] in named) else None
 
 
-def folders_are_classes(folders: Mapping[Sample, str], rows: Mapping[Sample, str]) -> bool:
+def folders_are_classes(folders: Mapping[Sample, str], labels: Mapping[Sample, str]) -> bool:
     """Whether a labels file corrects these images' folders, or shows them to be something else.
 
-    `folders` has each image's would-be class, and `rows` the file's label for it, which may be blank.
+    `folders` has each image's would-be class, and `labels` all that the file gives in this split.
     """
-    names, labels = set(folders.values()), set(rows.values())
-    shared = {name.casefold() for name in names} & {label.casefold() for label in labels}
-    if len(labels) < 2 and "" not in labels:  # No classifier could learn from the file alone.
+    names = {name.casefold() for name in folders.values()}
+    given = [(folders[s].casefold(), label.casefold()) for s, label in labels.items() if s in folders]
+    classes = {label.casefold() for label in labels.values()}
+    are_numbered = 2 * sum(bool(re.search(r"\d", name)) for name in names) > len(
+        names
+    )  # Dates, cameras, patients.
+    if not given:
+        return not (are_numbered and classes and classes.isdisjoint(names))
+    if 2 * sum(own == label for own, label in given) > len(given):
         return True
-    if not shared or not all(name.isdecimal() for name in shared):
-        return bool(shared)
-    # Folders 1, 2, 3 may be patients, beside the labels 0 and 1.
-    agreeing = [folders[sample] == label for sample, label in rows.items() if label and sample in folders]
-    if 2 * sum(agreeing) > len(agreeing):
+    strange = sum(label not in names for _, label in given)
+    if not strange and not (all(map(str.isdecimal, names)) and len(given) > 1):
         return True
-    if folders.keys() - rows.keys():
-        raise UserError(
-            f"The folders {some(sorted(names), 3)} may be classes that the labels file corrects, or not be "
-            f"classes at all. Please {STATE_IT}: classes or flat."
-        )
-    return False
+    if are_numbered and classes.isdisjoint(names):
+        return False
+    if not are_numbered and len(given) <= FEW_ROWS and len(classes - names) == 1:
+        return True  # One more class, which no classifier could learn alone.
+    if 2 * strange > len(given) > FEW_ROWS and len(classes) > 1:
+        return False
+    raise UserError(
+        f"The folders {some(sorted(set(folders.values())), 3)} may be classes that the labels file corrects, "
+        f"or not be classes at all. Say which with {SETTING}: 'classes' or 'flat'."
+    )

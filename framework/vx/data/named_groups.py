@@ -5,7 +5,7 @@ import re
 from vx.data.dataset import Sample, clean
 from vx.data.labels import Sheet
 from vx.data.layouts import Placed
-from vx.errors import UserError, some
+from vx.errors import UserError, plural, some
 
 Groups = bool | int | str  # True takes a column with a usual title, if there is one.
 
@@ -43,14 +43,14 @@ def name_groups(
         found = {
             sample: clean(parts[groups - 1]) for sample, parts in images.items() if 0 < groups < len(parts)
         }
-        origin = f"the folders at level {groups}"
+        origin = f"folder level {groups}, which is then no class"
     else:
         found, origin = _by_pattern(groups, images, sheet), f"the pattern '{groups}'"
     if not found and groups is not True:
         example = next(iter(images)).name
         raise UserError(f"groups: {origin} gives no image a group. One image is {example}.")
     rest = f"; {len(images) - len(found)} images have none" if len(found) < len(images) else ""
-    notes.append(f"Groups come from {origin}: {len(set(found.values()))} groups{rest}.")
+    notes.append(f"Groups come from {origin}: {plural(len(set(found.values())), 'group')}{rest}.")
     return found
 
 
@@ -60,7 +60,7 @@ def _by_pattern(pattern: str, images: Placed, sheet: Sheet | None) -> dict[Sampl
         columns = some(map(sheet.table.title, range(sheet.table.width)), 20) if sheet else "none"
         raise UserError(
             f"groups: there is no column '{pattern}' (columns: {columns}). Give a column of the labels file, "
-            "a folder level such as 1, or a pattern in file names such as '^(.+?)_'."
+            "a folder level such as 1, or a pattern in file names such as '^[^_.]+'."
         )
     try:
         expression = re.compile(pattern)

@@ -13,7 +13,7 @@ from vx.errors import UserError, some
 
 JUNK = {
     *("__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"),
-    *("system volume information", "lost+found"),
+    *("system volume information", "lost+found", "license", "license.txt", "readme.md", "readme.txt"),
 }
 
 PREVIEW_MARK = "vx preview"  # In a text chunk, right after the header of the PNG file.
@@ -38,6 +38,7 @@ def _is_preview(entry: os.DirEntry[str]) -> bool:
 class Scanner:
     """Walks folders in natural order, through links, and remembers what it passed over."""
 
+    in_use: str | None = None  # The name of the labels file.
     passed_over: Counter[str] = field(default_factory=Counter)
     empty_folders: list[Path] = field(default_factory=list)
 
@@ -65,7 +66,7 @@ class Scanner:
                 if not _is_preview(entry):
                     found = True
                     yield (*parts, entry.name)
-            else:
+            elif entry.name != self.in_use:
                 self.passed_over[suffix or "without an extension"] += 1
         if parts and not found:
             self.empty_folders.append(folder)

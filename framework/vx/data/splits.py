@@ -8,8 +8,9 @@ from vx.data.dataset import Dataset, Sample, natural
 from vx.data.groups import Likeness
 from vx.data.hashes import digest
 from vx.data.images import PixelCache
-from vx.errors import UserError, some
+from vx.errors import UserError, plural, some
 from vx.recipe.schema import Split
+from vx.targets.target import Target, target_named
 
 HELD_OUT = ("test", "validation")
 
@@ -27,10 +28,11 @@ def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int
     parts = {name: [s for s in samples if s in pixels.keys] for name, samples in dataset.parts().items()}
     likeness = Likeness([sample for part in parts.values() for sample in part], pixels, settings.find_groups)
     splits = Splits(parts, likeness.groups(), notes=_describe_likeness(likeness))
+    target = target_named(dataset.target, dataset.classes)
     _drop_leaks(splits)
     if len(dataset.classes) > 1:  # With one class, every answer would be right.
         shares = {name: 0 if dataset.parts()[name] else getattr(settings, name) for name in HELD_OUT}
-        _hold_out(splits, shares, settings.seed)
+        _hold_out(splits, target, shares, settings.seed)
     else:
         parts["train"] += parts["validation"] + parts["test"]
         parts |= {"validation": [], "test": []}
@@ -43,8 +45,8 @@ def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int
         splits.notes.append(
             f"In a group with held-out images, and left out ({len(splits.left_out)}): {names}."
         )
-    if lacking := set(dataset.classes) - {sample.label for sample in parts["train"]}:
-        if held := lacking & {sample.label for name in HELD_OUT for sample in parts[name]}:
+    if lacking := set(dataset.classes) - _classes_of(parts["train"], target):
+        if held := lacking & _classes_of(parts["test"] + parts["validation"], target):
             raise UserError(" ".join([f"No training image is left for {some(sorted(held))}.", *splits.notes]))
         splits.notes.append(f"Classes with no training images: {some(sorted(lacking))}.")
     return splits
@@ -80,20 +82,24 @@ def deal(classes: Mapping[str, set[str]], shares: Mapping[str, float], seed: int
     return dealt
 
 
-def _hold_out(splits: Splits, shares: Mapping[str, float], seed: int) -> None:
+def _hold_out(splits: Splits, target: Target, shares: Mapping[str, float], seed: int) -> None:
     labelled, splits.parts["train"] = splits.parts["train"], []
     classes: defaultdict[str, set[str]] = defaultdict(set)
     for sample in labelled:
-        classes[splits.groups[sample]].add(str(sample.label))
+        classes[splits.groups[sample]] |= target.classes_in(str(sample.label))
     dealt = deal(classes, shares, seed)
     for sample in labelled:
         splits.parts[dealt[splits.groups[sample]]].append(sample)
     _drop_leaks(splits)
     scored = splits.parts["test" if shares["test"] else "validation"]
-    if any(shares.values()) and (unscored := {s.label for s in labelled} - {s.label for s in scored}):
-        ordered = sorted((str(label) for label in unscored), key=natural)
+    if any(shares.values()) and (unscored := _classes_of(labelled, target) - _classes_of(scored, target)):
+        ordered = sorted(unscored, key=natural)
         names = some(ordered)
         splits.notes.append(f"Classes with too few images or groups to hold any out, so not scored: {names}.")
+
+
+def _classes_of(samples: list[Sample], target: Target) -> set[str]:
+    return {name for sample in samples for name in target.classes_in(str(sample.label))}
 
 
 def _drop_leaks(splits: Splits) -> None:
@@ -134,14 +140,14 @@ def _describe_likeness(likeness: Likeness) -> list[str]:
     if found := [members for members in likeness.same_thing() if len(members) > 1]:
         notes.append(
             f"{sum(map(len, found))} images are copies or shots of one thing. They are kept together, in "
-            f"{len(found)} groups that `vx audit` shows."
+            f"{plural(len(found), 'group')} that an audit shows."
         )
     if torn := [
         members for members in likeness.same_picture() if len({s.label for s in members} - {None}) > 1
     ]:
         example = " = ".join(sample.name for sample in torn[0][:2])
         notes.append(
-            f"{len(torn)} pictures are under two labels or more, such as {example}. A model gives one label, "
-            "so it must get one copy of each wrong."
+            f"Under two labels or more: {plural(len(torn), 'picture')}, such as {example}. A model gives one "
+            "label, so it must get one copy of each wrong."
         )
     return notes

@@ -21,6 +21,12 @@ LOOKED_AT = 200  # Rows that decide the delimiter, the header and the file colum
 SPACE = " "
 DELIMITERS = (",", ";", "\t", "|", SPACE)
 FILE_TITLES = ("file", "filename", "filepath", "path", "image", "imagepath", "imagename", "imageid", "id")
+LABEL_TITLES = ("label", "labels", "class", "classname", "category", "labelname", "target")
+# The widest kind first: a patient may have several studies, and a `group` may be the arm of a trial.
+GROUP_WORDS = ("patient", "mrn", "subject", "participant", "video", "case", "study", "lesion", "group")
+GROUP_TITLE = re.compile(
+    rf"(?!(?:study|lesion)$)(?:id)?({'|'.join(GROUP_WORDS)})(?:u?id|no|nr|num|number|name|code)?"
+)
 ENDINGS = "|".join(re.escape(suffix) for suffix in SUFFIXES)
 FILE_THEN_REST = re.compile(rf"(.+?(?:{ENDINGS}))\s+(.*)|(\S+)\s+(.*)", re.IGNORECASE)
 
@@ -67,6 +73,19 @@ def read_table(path: Path, finder: FileFinder) -> Table:
         raise UserError(f"{path} has no rows that vx can read. Start it with the line: file,label")
     delimiter, column = max(merits, key=merits.__getitem__)
     start = starts[delimiter]
+    rivals = [
+        other
+        for (mark, other), merit in merits.items()
+        if mark == delimiter and merit == merits[delimiter, column]
+    ]
+    if (
+        len(rivals) > 1
+        and merits[delimiter, column][0]
+        and any(finder.find(row[rivals[0]]) != finder.find(row[rivals[1]]) for row in start)
+    ):
+        raise UserError(
+            f"{path}: columns {rivals[0] + 1} and {rivals[1] + 1} both name images. Title one 'file'."
+        )
     if not any(merits[delimiter, column][:2]):
         sample = next((row for row in start[1:]), start[0])
         raise UserError(
@@ -75,6 +94,10 @@ def read_table(path: Path, finder: FileFinder) -> Table:
         )
     header, first_line = _header(start, column, finder)
     rows = _all_rows(path, text, delimiter, first_line)
+    if delimiter == SPACE and len(words := {len(row[1].split()) for row in rows}) == 1 and min(words) > 1:
+        # Every row has as many words, so they are columns.
+        rows = [Row(row.line, [row[0], *row[1].split()]) for row in rows]
+        header = rows[0] if header else None
     if header:
         rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat their header.
     width = len((header or rows[0]).cells)
@@ -129,7 +152,8 @@ def _merit(rows: list[Row], column: int, finder: FileFinder, delimiter: str) -> 
     is_split = sum(len(row.cells) > 1 for row in rows) > len(rows) / 2 and delimiter != SPACE
     if not named:
         return 0, bool(rank), is_split, rank
-    return 1, sum(map(_looks_like_a_file, named)), bool(rank), len(named), is_split, rank
+    is_other = any(GROUP_TITLE.fullmatch(title) or title in LABEL_TITLES for title in titles)
+    return 1, sum(map(_looks_like_a_file, named)), bool(rank), not is_other, len(named), is_split, rank
 
 
 def _looks_like_a_file(cell: str) -> bool:
@@ -145,7 +169,12 @@ def _header(rows: list[Row], column: int, finder: FileFinder) -> tuple[Row | Non
     width = max((len(row.cells) for row in below), default=1)
     values = {(i, cell) for row in below for i, cell in enumerate(row.cells) if cell}
     # A row whose image is missing must be reported, and not be taken for the header or a title.
-    strays = [row for row in above if _looks_like_a_file(row[column]) or values & set(enumerate(row.cells))]
+    strays = [
+        row
+        for row in above
+        if _looks_like_a_file(row[column])
+        or (re.search(r"\d", row[column]) and values & set(enumerate(row.cells)))
+    ]
     start = (strays + below)[0].line
     titles = [row for row in above if row.line < start and (width == 1 or any(row.cells[1:]))]
     return (titles[-1], titles[-1].line) if titles else (None, start)

@@ -7,10 +7,13 @@ from vx.errors import UserError, did_you_mean
 PACKAGE = Path(__file__).parents[1]
 
 
+def recipes_folder() -> Path:
+    """A wheel holds the recipes inside the package; a checkout, at its root."""
+    return PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parents[1] / "recipes"
+
+
 def bundled_recipes() -> dict[str, Path]:
-    # A wheel holds the recipes inside the package; a checkout, at its root.
-    folder = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parents[1] / "recipes"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return {path.stem: path for path in sorted(recipes_folder().glob("*.toml"))}
 
 
 def find_recipe(name: str | Path) -> Path:

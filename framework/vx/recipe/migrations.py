@@ -11,6 +11,7 @@ def migrate(tables: dict[str, Any]) -> None:
     tables["format"] = FORMAT
     # A run saved every setting of a `strong` view, and one at its default meant "as in the weak view".
     neutral = plain_values(Augment())
+    del neutral["extra"]
     for stage in tables["stage"]:
         strategy, weak = stage.get("strategy"), stage.get("augment")
         strong = strategy.get("strong") if isinstance(strategy, dict) else None

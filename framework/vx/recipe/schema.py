@@ -2,14 +2,23 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    field_validator,
+    model_validator,
+)
 
-from vx.components.options import Count, Fraction, NonNegative, Positive, Settings
-from vx.components.registry import Choice
+from vx.components.options import Checker, Count, Fraction, NonNegative, Positive, Settings, stated_settings
+from vx.components.registry import Choice, WeightsSource, augmentations, optimizers
 
 FORMAT = 2
 DEVICE_NAME = re.compile(r"auto|cpu|mps|cuda(:\d{1,3})?")
@@ -56,36 +65,44 @@ class Augment(Settings):
     cutout: Fraction = Field(
         default=0.0, description="Largest side of a grey square, as a share of the image's."
     )
+    extra: tuple[InstanceOf[Choice], ...] = Field(
+        default=(), description="Augmentation plugins to apply last, in order."
+    )
+    size: Side | None = Field(
+        default=None, description="Side of this view, if it isn't the stage's `view_size`."
+    )
+
+    @field_validator("extra", mode="before")
+    @classmethod
+    def _are_plugins(cls, tables: Any) -> Any:
+        if not isinstance(tables, list | tuple):
+            return tables
+        checker = Checker(Path.cwd())
+        chosen = [
+            t if isinstance(t, Choice) else checker.component(augmentations, t, str(n))
+            for n, t in enumerate(tables, 1)
+        ]
+        if checker.problems:
+            raise ValueError(" ".join(checker.problems).rstrip("."))
+        return chosen
 
 
 class Optimizer(Settings):
-    name: Literal["adamw", "adam", "sgd", "muon"] = Field(
-        default="adamw", description="`adamw`, `adam`, `sgd`, or `muon`, which trains from scratch fastest."
-    )
-    lr: Positive = Field(default=1e-3, description="Peak learning rate; 0.03 for `sgd`, 0.006 for `muon`.")
-    weight_decay: NonNegative = Field(
-        default=0.01,
-        description="0 for `adam`, 0.0005 for `sgd`, 0.1 for `muon`. Norms, biases and tokens get none.",
-    )
-    momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
-        default=0.9, description="SGD's and Muon's momentum; Adam's beta 1."
+    """An optimizer plugin's name and options, and the one setting that the engine applies itself."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(
+        default="adamw", description="The plugin. The table also takes its options, such as `lr`."
     )
     backbone_factor: Positive | Literal["auto"] = Field(
         default="auto",
         description="The backbone's share of `lr`. `auto` is 0.1 after any pretraining, else 1.",
     )
 
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_by_name(cls, table: Any) -> Any:
-        if not isinstance(table, dict):
-            return table
-        defaults = {
-            "sgd": {"lr": 0.03, "weight_decay": 5e-4},
-            "adam": {"weight_decay": 0.0},
-            "muon": {"lr": 6e-3, "weight_decay": 0.1},
-        }
-        return defaults.get(str(table.get("name")), {}) | table
+    @property
+    def choice(self) -> Choice:
+        return Choice(optimizers.kind, self.name, self.model_extra or {})
 
 
 class Train(Settings):
@@ -114,8 +131,9 @@ class Train(Settings):
         default=False,
         description="`true` freezes the backbone; a layer's name freezes it up to and with that layer.",
     )
-    freeze_statistics: bool = Field(
-        default=False, description="Keep BatchNorm's statistics as they are, also in layers that train."
+    freeze_statistics: bool | Literal["auto"] = Field(
+        default="auto",
+        description="Keep BatchNorm's statistics. `auto` does when a pretrained model learns from labels.",
     )
     validate_every: Count = Field(
         default=1, description="Epochs between validations. The last epoch is always scored."
@@ -171,9 +189,6 @@ class General(Settings):
         default=None,
         description="Black and white in images of over 8 bits. By default, from the training images.",
     )
-    tensorboard: bool = Field(
-        default=False, description="Also log to TensorBoard (needs the `tensorboard` extra)."
-    )
 
     @field_validator("format")
     @classmethod
@@ -202,7 +217,9 @@ class Stage:
     name: str
     strategy: Choice
     train: Train
-    init: str | Path | None  # An earlier stage, a model file, or None for the stage before.
+    model: Choice
+    start: str | Path | None  # An earlier stage, a run or model file, or None to start afresh.
+    stated: dict[str, Any]  # Its `init` and `model`, if the recipe gives them.
 
 
 @dataclass(frozen=True)
@@ -213,17 +230,29 @@ class Recipe:
     split: Split
     model: Choice
     stages: tuple[Stage, ...]
+    loggers: tuple[Choice, ...] = ()
     # The keys, at any depth, that weren't left to their defaults.
     stated: frozenset[str] = field(default=frozenset(), compare=False)
 
     def as_table(self) -> dict[str, Any]:
         """The recipe with every default filled in, as plain TOML values."""
-        stages = [
-            {"name": s.name, "init": s.init, **dict(s.train), "strategy": s.strategy} for s in self.stages
-        ]
+        stages = [{"name": s.name, **s.stated, **dict(s.train), "strategy": s.strategy} for s in self.stages]
         tables = {"dataset": self.dataset, "split": self.split, "model": self.model, "stage": stages}
-        table: dict[str, Any] = plain_values(dict(self.general) | tables)
+        logging = {choice.name: dict(choice.options) or True for choice in self.loggers}
+        table: dict[str, Any] = plain_values(dict(self.general) | logging | tables)
         return table
+
+    def choices(self) -> Iterator[Choice]:
+        """Every component that decides the result."""
+        yield from self.dataset.walk()
+        for stage in self.stages:
+            for choice in (
+                stage.model,
+                stage.strategy,
+                stage.train.optimizer.choice,
+                *stage.train.augment.extra,
+            ):
+                yield from choice.walk()
 
 
 def plain_values(value: Any) -> Any:
@@ -232,10 +261,11 @@ def plain_values(value: Any) -> Any:
         case Choice():
             # A plugin may treat the settings that a table leaves out apart from those that it gives.
             options = {
-                k: v.model_dump(exclude_unset=True) if isinstance(v, BaseModel) else v
-                for k, v in value.options.items()
+                k: stated_settings(v) if isinstance(v, BaseModel) else v for k, v in value.options.items()
             }
             return plain_values({"name": value.name, **options})
+        case WeightsSource():
+            return plain_values(value.source)
         case BaseModel():
             return plain_values(dict(value))
         case dict():

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from vx.components.registry import Choice, datasets
+from vx.console import note
 from vx.data.dataset import Dataset
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.depth import PixelRange
@@ -10,7 +11,9 @@ from vx.data.images import Images, PixelCache
 from vx.data.splits import make_splits
 from vx.errors import UserError
 from vx.recipe.schema import Recipe
-from vx.runs.record import Record
+from vx.runs.record import recorded_dataset, recorded_splits
+from vx.runs.results import ImageRecord
+from vx.targets.target import target_named
 
 
 def load_dataset(choice: Choice) -> Dataset:
@@ -24,43 +27,54 @@ def load_dataset(choice: Choice) -> Dataset:
 class Data:
     """A run that has begun keeps the splits and the range of its `record`."""
 
-    def __init__(self, recipe: Recipe, record: Record | None = None) -> None:
-        dataset = load_dataset(recipe.dataset)
+    def __init__(self, recipe: Recipe, record: ImageRecord | None = None) -> None:
+        # Format 1 read some folders otherwise, so there the record says what is what.
+        is_older = record and record.format == 1
+        dataset = (
+            recorded_dataset(recipe.dataset, record) if record and is_older else load_dataset(recipe.dataset)
+        )
         first = PixelCache(dataset.samples(), max(stage.train.image_size for stage in recipe.stages))
         unreadable = {sample.name: why for sample, why in first.unreadable.items()}
         check_readable(unreadable, len(unreadable) + len(first.keys))
         self.keys, self.aliases, self.record = first.keys, dataset.aliases, record
+        self.marks = first.marks()
         self.pixel_range: PixelRange
         if record:
-            self.splits = record.splits_of(dataset, first, recipe.split)
+            self.splits = recorded_splits(record, dataset, first, recipe.split)
             self.classes, self.pixel_range = record.classes, record.pixel_range
         else:
             self.splits = make_splits(dataset, first, recipe.split, recipe.general.seed)
             self.splits.left_out = first.unreadable | self.splits.left_out
-            self.splits.notes[:0] = [
-                *dataset.notes,
-                *([describe_unreadable(unreadable)] if unreadable else []),
-            ]
+            self.splits.notes[:0] = dataset.notes + describe_unreadable(unreadable)
             training = self.splits.parts["train"] + self.splits.parts["unlabeled"]
             self.classes = dataset.classes
             self.pixel_range = recipe.general.pixel_range or first.range_of(training)
             self.splits.notes += first.describe_range(self.pixel_range)
-        self._first = first.in_range(self.pixel_range)
-        self._pixels = {first.size: self._first}
-        for stage in recipe.stages:
-            self._at(stage.train.image_size)
+        self.target_name, self.target = dataset.target, target_named(dataset.target, self.classes)
+        self._pixels = first.in_range(self.pixel_range)
+        for stage in recipe.stages:  # Now, while other processes wait for the cache.
+            self._pixels.resized(stage.train.image_size)
 
     def images(self, split: str, size: int) -> Images:
-        return self._at(size).images(self.splits.parts[split], () if split == "unlabeled" else self.classes)
+        samples = self.splits.parts[split]
+        labels = self.target.encode([None if split == "unlabeled" else sample.label for sample in samples])
+        return self._pixels.resized(size).images(samples, labels)
 
     def groups(self, split: str) -> list[str]:
         return [self.splits.groups[sample] for sample in self.splits.parts[split]]
 
-    def hidden_labels(self, size: int) -> Tensor:
-        """What is known of the unlabelled images' classes, to measure pseudo-labels with."""
-        return self._at(size).images(self.splits.parts["unlabeled"], self.classes).labels
+    def marks_of(self, split: str) -> frozenset[str]:
+        return frozenset(mark for sample in self.splits.parts[split] for mark in self.marks[sample])
 
-    def _at(self, size: int) -> PixelCache:
-        if size not in self._pixels:
-            self._pixels[size] = self._first.again(size, self._first.pixel_range)
-        return self._pixels[size]
+    def sizes(self) -> dict[str, int]:
+        return {split: len(samples) for split, samples in self.splits.parts.items()}
+
+    def hidden_labels(self) -> Tensor:
+        """What is known of the unlabelled images' classes, to measure pseudo-labels with."""
+        return self.target.encode([sample.label for sample in self.splits.parts["unlabeled"]])
+
+    def remark(self, text: str) -> None:
+        """Tell the user once, and keep it with the run."""
+        if text not in self.splits.notes:
+            self.splits.notes.append(text)
+            note(text, "yellow")

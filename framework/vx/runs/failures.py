@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vx.errors import UserError
-from vx.runs.prepare import Setup
-from vx.training.hardware import is_out_of_memory
-from vx.training.strategy import HeadStrategy
+from vx.inference.hardware import is_out_of_memory
+from vx.runs.setup import Setup
 
 
 @contextmanager
@@ -16,13 +15,12 @@ def explaining_failures(setup: Setup) -> Iterator[None]:
         yield
     except RuntimeError as error:
         if is_out_of_memory(error):
-            cure = f"Lower {place}.image_size (now {train.image_size})."
-            if not isinstance(setup.strategy, HeadStrategy):
-                cure = (
-                    f"Lower {place}.batch_size (now {train.batch_size}) or {place}.image_size (now "
-                    f"{train.image_size}). Raising {place}.accumulate keeps the images in each step, but not "
-                    "a contrastive loss's negatives."
-                )
+            names = setup.learner.memory_settings
+            cure = (
+                "Lower " + " or ".join(f"{place}.{name} (now {getattr(train, name)})" for name in names) + "."
+            )
+            if "batch_size" in names:
+                cure += f" Raising {place}.accumulate keeps each step's images, but not SimCLR's negatives."
             raise UserError(f"The GPU ran out of memory. {cure}") from error
         if train.compile and type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
             cause = " ".join(str(error).split())[:200]

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from vx.console import command_line
 from vx.errors import UserError, some
 from vx.files import write_text
-from vx.recipe.load import dump_recipe, load_recipe, read_tables
+from vx.recipe.load import load_recipe
 from vx.recipe.schema import FORMAT, Recipe
+from vx.recipe.toml import dump_recipe, read_tables
 from vx.runs.data import Data
 from vx.runs.folder import Run
-from vx.runs.record import Record
+from vx.runs.record import write_record
 from vx.sheets import write_csv
 
 
@@ -31,7 +33,7 @@ def record_inputs(run: Run, recipe: Recipe, data: Data) -> None:
     if splits.left_out:
         reasons = ((sample.name, why) for sample, why in splits.left_out.items())
         write_csv(run.folder / "left_out.csv", ("file", "reason"), reasons)
-    Record.write(run, data.classes, splits, data.keys, data.pixel_range)
+    write_record(run, data.classes, splits, data.keys, data.pixel_range)
 
 
 def recipe_to_resume(run: Run, recipe: Recipe) -> Recipe:
@@ -40,23 +42,30 @@ def recipe_to_resume(run: Run, recipe: Recipe) -> Recipe:
     saved, is_older = load_recipe(path), read_tables(path).get("format") != FORMAT
     before, now = (dict(_flatten(each.as_table())) for each in (saved, recipe))
     different = [key for key in before | now if before.get(key) != now.get(key)]
-    # Defaults may have changed since an older release began the run.
-    defaults = [
-        key for key in different if is_older and "." in key and key.rpartition(".")[2] not in recipe.stated
-    ]
-    if changes := [key for key in different if key not in defaults and not _may_change(key)]:
+    changes = [key for key in different if not _may_change(key, saved, recipe)]
+    if is_older:  # Defaults may have changed since.
+        changes = [
+            key
+            for key in changes
+            if "." not in key or (key in now and key.rpartition(".")[2] in recipe.stated)
+        ]
+    if changes:
         described = (f"{k} was {before.get(k, 'unset')} and is now {now.get(k, 'unset')}" for k in changes)
         raise UserError(
-            f"The recipe differs from the one that {run.folder} began with: {some(described)}. "
-            "Undo that to resume, or start a new run with another --out."
+            f"The recipe differs from the one that {run.folder} began with: {some(described)}. Start a new "
+            f"run with another --out, or go on as it was: {command_line('run', run.folder, '--resume')}"
         )
-    return replace(
-        load_recipe(saved, {key: now[key] for key in different if _may_change(key)}), name=recipe.name
-    )
+    switches = {
+        key: value
+        for key, value in now.items()
+        if key == "device" or key.split(".")[::2] == ["stage", "compile"]
+    }
+    return replace(load_recipe(saved, switches), name=recipe.name, loggers=recipe.loggers)
 
 
-def _may_change(key: str) -> bool:
-    return key in ("device", "tensorboard") or key.split(".")[::2] == ["stage", "compile"]
+def _may_change(key: str, *recipes: Recipe) -> bool:
+    logging = {logger.name for recipe in recipes for logger in recipe.loggers}
+    return key.partition(".")[0] in {"device", *logging} or key.split(".")[::2] == ["stage", "compile"]
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,18 +1,24 @@
-"""Telling of each epoch: in metrics.jsonl, in the terminal and in TensorBoard."""
+"""Telling of each epoch: in metrics.jsonl, in the terminal and to the loggers."""
 
 import json
 import time
 from contextlib import suppress
+from operator import eq
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from vx.components.registry import loggers
 from vx.console import duration, note
 from vx.errors import UserError, some
 from vx.files import write_text
-from vx.training import processes
-from vx.training.loop import Line
+from vx.inference import processes
+from vx.recipe.schema import Recipe
+from vx.runs.logger import Logger
+from vx.runs.results import RunResult
+from vx.targets.target import Target
+from vx.training.learner import Line
 
 QUIET_SECONDS = 2  # Epochs shorter than this don't all get a line in the terminal.
 SHOWN = {
@@ -24,15 +30,14 @@ SHOWN = {
 
 
 class Journal:
-    def __init__(self, folder: Path, began: float, tensorboard: bool) -> None:
+    def __init__(self, folder: Path, recipe: Recipe, began: float) -> None:
         self.folder, self.began = folder, began
         self.lines: list[Line] = []
         self._shown = self._saved = 0.0
-        self._board: Any = None
-        if tensorboard and processes.rank() == 0:
-            from torch.utils.tensorboard import SummaryWriter
-
-            self._board = SummaryWriter(str(folder / "tensorboard"))
+        chosen = recipe.loggers if processes.rank() == 0 else ()
+        self._loggers: list[Logger] = [
+            loggers.build(each, folder=folder, recipe=recipe.as_table()) for each in chosen
+        ]
 
     @property
     def seconds(self) -> float:
@@ -55,10 +60,9 @@ class Journal:
         self.lines.append(line)
         if self.seconds - self._saved > 1:
             self.save_if_free()
-        if self._board:
-            for name, value in line.items():
-                if isinstance(value, float):
-                    self._board.add_scalar(f"{stage}/{name}", value, line["epoch"])
+        figures = {name: value for name, value in line.items() if isinstance(value, float)}
+        for logger in self._loggers:
+            logger.log(stage, line["epoch"], figures)
         is_due = line["epoch"] in (0, 1, epochs) or self.seconds - self._shown > QUIET_SECONDS
         follows_a_round = len(self.lines) > 1 and "pseudo_labels" in self.lines[-2]
         if "pseudo_labels" in line and line["pseudo_labels"]["of"] and (is_due or not follows_a_round):
@@ -77,9 +81,13 @@ class Journal:
         with suppress(UserError):  # On Windows, a viewer may have the file open just now.
             self.save()
 
+    def finish(self, result: RunResult) -> None:
+        for logger in self._loggers:
+            logger.finish(result.as_json())
+
     def close(self) -> None:
-        if self._board:
-            self._board.close()
+        for logger in self._loggers:
+            logger.close()
 
     def _describe(self, line: Line, epochs: int) -> str:
         parts = [f"epoch {line['epoch']}/{epochs}"]
@@ -93,23 +101,16 @@ class Journal:
         return "  ".join(parts)
 
 
-def require_tensorboard() -> None:
-    from importlib.util import find_spec
-
-    if not find_spec("tensorboard"):
-        raise UserError("tensorboard = true needs vx's tensorboard extra: pip install tensorboard")
-
-
-def measure_round(labels: Tensor, truth: Tensor, classes: list[str]) -> dict[str, Any]:
+def measure_round(labels: Tensor, truth: Tensor, target: Target) -> dict[str, Any]:
     """Counts of a round of pseudo-labels, and their precision where the true classes are known."""
-    kept = labels >= 0
-    checked = kept & (truth >= 0)
-    counts = labels[kept].bincount(minlength=len(classes)).tolist()
+    kept = target.is_labeled(labels)
+    checked = kept & target.is_labeled(truth)
+    right = sum(map(eq, target.decode(labels[checked]), target.decode(truth[checked])))
     return {
         "count": int(kept.sum()),
         "of": len(labels),
-        "by_class": dict(zip(classes, counts, strict=True)),
-        "precision": int((labels == truth)[checked].sum()) / int(checked.sum()) if checked.any() else None,
+        "by_class": dict(zip(target.classes, target.count(labels).tolist(), strict=True)),
+        "precision": right / int(checked.sum()) if checked.any() else None,
     }
 
 

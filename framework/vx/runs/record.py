@@ -1,7 +1,9 @@
 """A run's record of its images, from which it has the same splits on any machine and in any release."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
+from vx.components.options import Checker
+from vx.components.registry import Choice, datasets
 from vx.data.dataset import Dataset, Sample
 from vx.data.depth import PixelRange
 from vx.data.groups import Likeness
@@ -10,82 +12,84 @@ from vx.data.splits import Splits
 from vx.errors import UserError, some
 from vx.files import write_json
 from vx.recipe.schema import Split
-from vx.runs.folder import FORMAT, Run
+from vx.recipe.toml import read_tables
+from vx.runs.folder import Run
+from vx.runs.results import FORMAT, ImageRecord, ImageRow
 
 
-@dataclass(frozen=True)
-class Record:
-    run: Run
-    format: int
-    classes: list[str]
-    images: list[tuple[str, str, str | None, str]]  # Name, content hash, label and split.
-    groups: dict[str, str]  # By name, for the images that aren't in a group of their own.
-    unused: list[str]  # The dataset's other images.
-    pixel_range: PixelRange
-    notes: list[str]
+def write_record(
+    run: Run, classes: list[str], splits: Splits, keys: dict[Sample, str], pixel_range: PixelRange
+) -> None:
+    used = {sample: split for split, samples in splits.parts.items() for sample in samples}
+    record = ImageRecord(
+        format=FORMAT,
+        classes=classes,
+        images=[
+            ImageRow(s.name, keys[s], None if split == "unlabeled" else s.label, split)
+            for s, split in used.items()
+        ],
+        groups={s.name: splits.groups[s] for s in used if splits.groups[s] != keys[s]},
+        unused=[sample.name for sample in keys if sample not in used],
+        pixel_range=pixel_range,
+        notes=splits.notes,
+    )
+    write_json(run.folder / "images.json", vars(record), indent=None)
 
-    @classmethod
-    def read(cls, run: Run) -> "Record | None":
-        if not (run.folder / "images.json").exists():
-            return None
-        saved = run.images_record()
-        if isinstance(saved["pixel_range"], list):
-            saved["pixel_range"] = tuple(saved["pixel_range"])
-        return cls(run, **saved)
 
-    @staticmethod
-    def write(
-        run: Run, classes: list[str], splits: Splits, keys: dict[Sample, str], pixel_range: PixelRange
-    ) -> None:
-        used = {sample: split for split, samples in splits.parts.items() for sample in samples}
-        saved = {
-            "format": FORMAT,
-            "classes": classes,
-            "images": [
-                [s.name, keys[s], None if split == "unlabeled" else s.label, split]
-                for s, split in used.items()
-            ],
-            "groups": {s.name: splits.groups[s] for s in used if splits.groups[s] != keys[s]},
-            "unused": [sample.name for sample in keys if sample not in used],
-            "pixel_range": pixel_range,
-            "notes": splits.notes,
-        }
-        write_json(run.folder / "images.json", saved, indent=None)
+def dataset_choice(run: Run) -> Choice:
+    checker, path = Checker(run.folder), run.folder / "recipe.toml"
+    choice = checker.component(datasets, read_tables(path).get("dataset"), "dataset")
+    checker.finish(f"The run's dataset is needed, or a FOLDER to score on. {path}")
+    assert choice
+    return choice
 
-    def splits_of(self, dataset: Dataset, pixels: PixelCache, settings: Split) -> Splits:
-        """The recorded splits, made of the dataset's images. They must be as they were."""
-        now = {sample.name: sample for sample in pixels.keys}
-        self._check_same(now, dataset, pixels, settings)
-        splits = Splits({name: [] for name in dataset.parts()}, {}, notes=list(self.notes))
-        splits.left_out = pixels.unreadable | {now[name]: "" for name in self.run.left_out() if name in now}
-        found = Likeness(list(pixels.keys), pixels).groups() if self.format == 1 else {}
-        for name, key, _, split in self.images:
-            splits.parts[split].append(now[name])
-            splits.groups[now[name]] = found.get(now[name]) or self.groups.get(name, key)
-        return splits
 
-    def _check_same(
-        self, now: dict[str, Sample], dataset: Dataset, pixels: PixelCache, settings: Split
-    ) -> None:
-        kept = [(now[name], key, label) for name, key, label, _ in self.images if name in now]
-        pool = set(dataset.unlabeled)
-        may_hide = bool(settings.labels_per_class) or self.format == 1
-        known = {name for name, *_ in self.images} | set(self.unused)
-        kinds = {
-            # Format 1 didn't list the images that it left unused.
-            "added": [name for name in now if name not in known and self.format > 1],
-            "removed": [name for name, *_ in self.images if name not in now],
-            "changed": [sample.name for sample, key, _ in kept if pixels.keys[sample] != key],
-            "relabelled": [
-                sample.name
-                for sample, _, label in kept
-                if (sample.label != label if label else sample not in pool and not may_hide)
-            ],
-        }
-        changes = [f"{len(names)} {kind} ({some(names, 3)})" for kind, names in kinds.items() if names]
-        if changes or (self.classes != dataset.classes and self.format > 1):
-            what = "; ".join(changes) or "its classes"
-            raise UserError(
-                f"The dataset has changed since {self.run.folder} began: {what}. "
-                "Put it back as it was, or start a new run with another --out."
-            )
+def recorded_dataset(choice: Choice, record: ImageRecord) -> Dataset:
+    """The recorded images that are still there, with their recorded splits and labels."""
+    if choice.options.get("labels") and "layout" in choice.options:
+        # Only the files are needed, so no question about the folders may stand in the way.
+        choice = replace(choice, options={**choice.options, "layout": "flat"})
+    whole: Dataset = datasets.build(choice)
+    found = {sample.name: sample for sample in whole.samples()}
+    dataset = Dataset(record.classes, [], aliases=whole.aliases, target=whole.target)
+    for row in record.images:
+        if sample := found.get(row.name):
+            dataset.parts()[row.split].append(replace(sample, label=row.label or sample.label))
+    return dataset
+
+
+def recorded_splits(record: ImageRecord, dataset: Dataset, pixels: PixelCache, settings: Split) -> Splits:
+    """Made of the dataset's images, which must be as they were."""
+    now = {sample.name: sample for sample in pixels.keys}
+    _check_same(record, now, dataset, pixels, settings)
+    splits = Splits({name: [] for name in dataset.parts()}, {}, notes=list(record.notes))
+    found = Likeness(list(pixels.keys), pixels).groups() if record.format == 1 else {}
+    for row in record.images:
+        splits.parts[row.split].append(now[row.name])
+        splits.groups[now[row.name]] = found.get(now[row.name]) or record.groups.get(row.name, row.key)
+    return splits
+
+
+def _check_same(
+    record: ImageRecord, now: dict[str, Sample], dataset: Dataset, pixels: PixelCache, settings: Split
+) -> None:
+    kept, pool = [row for row in record.images if row.name in now], set(dataset.unlabeled)
+    known = {row.name for row in record.images} | set(record.unused)
+
+    def is_relabelled(row: ImageRow) -> bool:
+        if row.label:
+            return now[row.name].label != row.label
+        return now[row.name] not in pool and not settings.labels_per_class
+
+    kinds = {
+        "added": [name for name in now if name not in known],
+        "removed": [row.name for row in record.images if row.name not in now],
+        "changed": [row.name for row in kept if pixels.keys[now[row.name]] != row.key],
+        "relabelled": [row.name for row in kept if is_relabelled(row)],
+    }
+    changes = [f"{len(names)} {kind} ({some(names, 3)})" for kind, names in kinds.items() if names]
+    if changes or record.classes != dataset.classes:
+        raise UserError(
+            f"The dataset has changed since this run began: {'; '.join(changes) or 'its classes'}. "
+            "Put it back as it was, or start a new run with another --out."
+        )

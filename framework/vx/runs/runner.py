@@ -5,83 +5,92 @@ from contextlib import ExitStack, closing
 
 import torch
 
+from vx.components.registry import REGISTRIES
 from vx.console import note
 from vx.data.dataset import describe_counts
+from vx.inference import processes
+from vx.inference.hardware import keep_freed_memory
 from vx.recipe.schema import Recipe
+from vx.runs.claim import claim
 from vx.runs.data import Data
 from vx.runs.failures import explaining_failures
 from vx.runs.finish import finish
-from vx.runs.folder import Run, claim
+from vx.runs.folder import Run
 from vx.runs.inputs import recipe_to_resume, record_inputs
-from vx.runs.journal import Journal, require_tensorboard
-from vx.runs.leaks import check_unseen
-from vx.runs.pictures import picture_encoder
-from vx.runs.prepare import Saved, rehearse, set_up, start_of
-from vx.runs.record import Record
-from vx.runs.stages import StageFolder, train_stage
-from vx.training import processes
-from vx.training.hardware import keep_freed_memory
+from vx.runs.journal import Journal
+from vx.runs.model_file import Saved
+from vx.runs.setup import Setup, set_up
+from vx.runs.stage_folder import StageFolder
+from vx.runs.stages import train_stage
 
 
-def execute(recipe: Recipe, run: Run, resume: bool) -> None:
+def execute(given: Recipe, run: Run, resume: bool) -> None:
     began = time.monotonic()
-    if recipe.general.tensorboard:
-        require_tensorboard()
     keep_freed_memory()
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))  # The caller's random numbers stay its own.
         stack.enter_context(torch.enable_grad())
         processes.on_first(lambda: stack.enter_context(claim(run, resume)))
-        given = recipe
-        recipe = processes.on_first(lambda: recipe_to_resume(run, given) if run.started else given)
-        record = processes.on_first(lambda: Record.read(run))
+        resuming = processes.on_first(lambda: run.started)
+        recipe = processes.on_first(lambda: recipe_to_resume(run, given)) if resuming else given
+        record = processes.on_first(
+            lambda: run.read_images() if (run.folder / "images.json").exists() else None
+        )
         with processes.first_goes_first():
             data = Data(recipe, record)
         if processes.on_first(lambda: run.finished):
             note(f"{run.folder} has already finished.")
             return
-        if not record:
-            data.splits.notes += check_unseen(recipe, data)
-        note(
-            describe_counts(len(data.classes), {name: len(part) for name, part in data.splits.parts.items()})
-        )
-        for remark in data.splits.notes:
-            note(remark, "yellow")
-        if resume and not processes.on_first(lambda: run.started):
+        _introduce(recipe, data)
+        if resume and not resuming:
             note(f"There is nothing to resume in {run.folder}, so this run starts from the beginning.")
-        if len(recipe.stages) > 1:
+        if len(recipe.stages) > 1:  # So that no stage fails to start after another has trained for hours.
             rehearse(recipe, data)
-        _train(recipe, run, data, began)
+        # The first stage is set up before anything is written, so a mistake in it leaves no folder behind.
+        first = None if resuming else set_up(recipe, data, recipe.stages[0], {})
+        processes.on_first(lambda: record_inputs(run, recipe, data))
+        _train(recipe, run, data, first, stack.enter_context(closing(Journal(run.folder, recipe, began))))
 
 
-def _train(recipe: Recipe, run: Run, data: Data, began: float) -> None:
-    # The first stage is set up before anything is written, so a mistake in it leaves no folder behind.
-    resuming = processes.on_first(lambda: run.started)
-    first = None if resuming else set_up(recipe, data, recipe.stages[0], None)
-    processes.on_first(lambda: record_inputs(run, recipe, data))
-    best: dict[str | None, Saved] = {}
+def rehearse(recipe: Recipe, data: Data) -> dict[str, Setup]:
+    """Set every stage up, with untrained weights standing in for those of the stages before."""
+    setups: dict[str, Setup] = {}
+    for stage in recipe.stages:
+        earlier = {name: (each.card, each.strategy.result().state_dict()) for name, each in setups.items()}
+        setups[stage.name] = set_up(recipe, data, stage, earlier, download=False)
+    return setups
+
+
+def _introduce(recipe: Recipe, data: Data) -> None:
+    note(describe_counts(len(data.classes), data.sizes()))
+    for remark in data.splits.notes:
+        note(remark, "yellow")
+    for name in {
+        choice.name for choice in recipe.choices() if REGISTRIES[choice.kind].hides_built_in(choice.name)
+    }:
+        note(f"Using {name}, not vx's own of that name.", "yellow")
+
+
+def _train(recipe: Recipe, run: Run, data: Data, first: Setup | None, journal: Journal) -> None:
+    best: dict[str, Saved] = {}
     summaries = []
-    with closing(Journal(run.folder, began, recipe.general.tensorboard)) as journal:
-        for number, stage in enumerate(recipe.stages, 1):
-            folder = StageFolder(run.folder / "stages" / stage.name)
-            done = processes.on_first(folder.read_finished)
-            setup = first or set_up(recipe, data, stage, best.get(start_of(recipe, stage)), download=not done)
-            first = None
-            hardware = setup.strategy.task.hardware
-            how = (
-                "already finished"
-                if done
-                else f"{stage.strategy.name}, {hardware.device.type}, {hardware.precision}"
-            )
-            note(f"Stage {number} of {len(recipe.stages)}: {stage.name} ({how})", "bold")
-            if setup.card.image_size != stage.train.image_size:
-                note(
-                    f"  Using {setup.card.image_size} px, so that the model's patches cover the whole image."
-                )
-            if done:
-                journal.restore(done[0]["lines"])
-            with explaining_failures(setup):
-                record, best[stage.name] = done or train_stage(setup, data, folder, journal)
-            summaries.append(record["summary"])
-        embedding = picture_encoder(recipe, data, best, hardware)
-        finish(run, recipe, data, setup, best[stage.name], summaries, journal, embedding)
+    for number, stage in enumerate(recipe.stages, 1):
+        folder = StageFolder(run.folder / "stages" / stage.name)
+        done = processes.on_first(folder.read_finished)
+        setup = first if first and number == 1 else set_up(recipe, data, stage, best, download=not done)
+        hardware = setup.learner.hardware
+        how = (
+            "already finished"
+            if done
+            else f"{stage.strategy.name}, {hardware.device.type}, {hardware.precision}"
+        )
+        note(f"Stage {number} of {len(recipe.stages)}: {stage.name} ({how})", "bold")
+        if setup.card.image_size != stage.train.image_size:
+            note(f"  Using {setup.card.image_size} px, so that the model's patches cover the whole image.")
+        if done:
+            journal.restore(done.lines)
+        with explaining_failures(setup):
+            done = done or train_stage(setup, data, folder, journal)
+        best[stage.name] = done.best
+        summaries.append(done.summary)
+    finish(run, recipe, data, setup, best, summaries, journal)

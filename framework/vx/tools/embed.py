@@ -1,7 +1,6 @@
 """`vx embed`."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +12,11 @@ from vx.console import note
 from vx.data.dataset import Sample
 from vx.data.decode import describe_unreadable
 from vx.data.hashes import hash_images
+from vx.data.inputs import Inputs, expand
 from vx.errors import Unreadable, UserError
 from vx.outputs import Output
 from vx.sheets import write_rows
-from vx.tools.classifier import Inputs, expand, load
-from vx.training.hardware import keep_freed_memory
-from vx.training.inference import EmbeddingCache
+from vx.tools.predict import load
 
 
 @dataclass(frozen=True)
@@ -43,31 +41,18 @@ def embed(
     files = [source for source in sources if isinstance(source, Path)]
     if len(files) < len(sources):
         raise UserError("vx.embed takes paths. For images in memory, use vx.load(run).features(images).")
-    classifier = load(run, device=device, precision=precision)
-    size, hardware = classifier.card.image_size, classifier.hardware
-    keep_freed_memory()
-    hashes = dict(zip(files, hash_images([Sample(str(file), file) for file in files]), strict=True))
-    keys = {file: key for file, key in hashes.items() if isinstance(key, str)}
-    cache = EmbeddingCache(classifier.model, size, classifier.card.pixel_range, hardware, keys.values())
-    missing = {key: file for file, key in keys.items() if key not in cache}
-    failures: dict[str, Unreadable] = {}
-
-    def batches() -> Iterator[tuple[list[str], torch.Tensor]]:
-        for batch in classifier.decoded_batches(missing.values(), keys):
-            results = {keys[Path(str(file))]: pixels for file, pixels in batch}
-            failures.update((key, why) for key, why in results.items() if isinstance(why, Unreadable))
-            if good := {key: pixels for key, pixels in results.items() if not isinstance(pixels, Unreadable)}:
-                yield list(good), torch.from_numpy(np.stack(list(good.values())))
-
-    cache.fill(batches(), len(missing))
-    read = [file for file in files if file in keys and keys[file] in cache]
-    if bad := {
-        str(f): str(failures.get(str(key), key)) for f, key in hashes.items() if str(key) not in cache
-    }:
-        note(describe_unreadable(bad), "yellow")
+    encoder = load(run, device=device, precision=precision).encoder
+    keys = dict(zip(files, hash_images([Sample(str(file), file) for file in files]), strict=True))
+    found = encoder.features_of_files({key: file for file, key in keys.items() if isinstance(key, str)})
+    outcomes = [(str(file), found[key] if isinstance(key := keys[file], str) else key) for file in files]
+    for remark in describe_unreadable(
+        {name: str(why) for name, why in outcomes if isinstance(why, Unreadable)}
+    ):
+        note(remark, "yellow")
+    read = [(name, row) for name, row in outcomes if not isinstance(row, Unreadable)]
     if not read:
         raise UserError("There was no readable image to embed.")
-    embeddings = Embeddings([str(file) for file in read], cache.read([keys[file] for file in read]).numpy())
+    embeddings = Embeddings([name for name, _ in read], torch.stack([row for _, row in read]).numpy())
     if output:
         _write(output, embeddings)
     return embeddings

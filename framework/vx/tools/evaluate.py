@@ -2,9 +2,8 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -13,28 +12,52 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vx.components.options import Checker
-from vx.components.registry import Choice, datasets
-from vx.console import note, progress
+from vx.console import note
 from vx.data.dataset import Dataset, Sample, clean
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
 from vx.data.groups import Likeness
-from vx.data.hashes import hash_images
 from vx.data.images import PixelCache
 from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
-from vx.errors import Unreadable, UserError, did_you_mean, some
-from vx.recipe.load import read_tables
-from vx.runs.data import load_dataset
-from vx.runs.folder import SCORED, Run, open_run
-from vx.runs.metrics import score
-from vx.tools.classifier import Classifier, load
-from vx.training.hardware import keep_freed_memory
-from vx.training.inference import embed
+from vx.errors import UserError, did_you_mean, some
+from vx.inference.provenance import Provenance
+from vx.runs.folder import Run, open_run
+from vx.runs.record import dataset_choice, recorded_dataset
+from vx.targets.scores import Scores
+from vx.tools.plain_results import ReturnsJson
+from vx.tools.predict import Classifier, load
 from vx.training.scoring import Knn
 
 
+@dataclass(frozen=True)
+class OtherClass:
+    """A class that the model lacks."""
+
+    images: int
+    taken_for: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    split: str
+    scored_by: str
+    scores: Scores
+    unreadable: dict[str, str] = field(default_factory=dict)
+    trained_on: int = 0
+    unseen: Scores | None = None  # Without the images that the model was trained on, if there are both kinds.
+    other_classes: dict[str, OtherClass] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(self) | {
+            "classes": list(self.scores.per_class),
+            "unseen": self.unseen and self.unseen.as_json(),
+        }
+        del fields["scores"]
+        return fields | self.scores.as_json()
+
+
+@ReturnsJson
 def evaluate(
     run: str | os.PathLike[str],
     folder: str | os.PathLike[str] | None = None,
@@ -44,17 +67,9 @@ def evaluate(
     label_column: str | None = None,
     groups: Groups = True,
     device: str = "auto",
-) -> dict[str, Any]:
+) -> Evaluation:
     """Score a model on a labelled folder, or else on its run's test split (validation, if it has none)."""
     classifier, home = load(run, device=device), open_run(run)
-    findings: dict[str, Any] = {
-        "scored_by": "head" if classifier.card.has_head else "knn",
-        "classes": classifier.classes,
-        "unreadable": {},
-        "trained_on": 0,
-        "unseen": None,
-        "other_classes": {},
-    }
     if folder is not None:
         classifier.require_head()
         aliases = classifier.card.aliases
@@ -67,74 +82,103 @@ def evaluate(
             classes=[*classifier.classes, *aliases],
             label_of=partial(_label_of, aliases),
         )
-        return findings | _on_folder(classifier, home, dataset, Path(folder))
+        return _on_folder(classifier, home, dataset, Path(folder))
     if labels or not home.finished or classifier.path.name != "model.safetensors":
         raise UserError("Name a folder of labelled images to score on: vx evaluate MODEL FOLDER")
-    split = next((name for name in reversed(SCORED) if home.result.get(name)), None)
+    result = home.read_result()
+    split = next(reversed(result.scores()), None)
     if not split:
         raise UserError(
             "This run held no images out. Name a folder of labelled images: vx evaluate RUN FOLDER"
         )
     if split == "cross_validation":  # The model has since learnt from every one of those images.
-        stored: dict[str, Any] = home.result[split]
-        return findings | stored | {"split": split}
-    return findings | _on_own_split(classifier, home, split) | {"split": split}
-
-
-def _on_own_split(classifier: Classifier, run: Run, split: str) -> dict[str, Any]:
-    samples, groups = _from_run(run, split), run.groups()
-    read, features, unreadable = _features(classifier, samples)
-    if classifier.card.has_head:
-        probabilities = classifier.probabilities(features)
-    else:
-        known, bank, _ = _features(classifier, _from_run(run, "train"))
-        knn = Knn(**run.result["stages"][-1]["scoring"])
-        probabilities = knn.vote(features, bank, _numbers(classifier, known), len(classifier.classes)).exp()
-    scores = score(
-        probabilities, _numbers(classifier, read), classifier.classes, [groups[s.name] for s in read]
+        return Evaluation(split, result.scored_by, result.scores()[split])
+    decision, group_of = classifier.decision, home.groups()
+    if not classifier.card.has_head:
+        _, bank, known = _features_of_split(classifier, home, "train")
+        decision = Knn(**result.stages[-1].scoring).among(bank, known, decision.target)
+    names, features, encoded = _features_of_split(classifier, home, split)
+    scores = decision.target.score(
+        decision.answer(features).probabilities, encoded, [group_of[name] for name in names]
     )
-    return scores | {"unreadable": unreadable}
+    return Evaluation(split, result.scored_by, scores)
 
 
-def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path) -> dict[str, Any]:
+def _features_of_split(classifier: Classifier, run: Run, split: str) -> tuple[list[str], Tensor, Tensor]:
+    """The names, features and labels of the very images that the run had there."""
+    rows = [row for row in run.images() if row.split == split]
+    samples = recorded_dataset(dataset_choice(run), run.read_images()).parts()[split]
+    pixels = PixelCache(samples, classifier.card.image_size, classifier.card.pixel_range)
+    now = {sample.name: key for sample, key in pixels.keys.items()}
+    if lost := [row.name for row in rows if now.get(row.name) != row.key]:
+        raise UserError(
+            f"{len(lost)} images of the run's {split} split have changed or gone: {some(lost)}. "
+            "Put them back, or name a folder to score on."
+        )
+    labels = classifier.decision.target.encode([sample.label for sample in samples])
+    return list(now), classifier.encoder.features(pixels.images(samples)), labels
+
+
+def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path) -> Evaluation:
     split, samples = _labelled(classifier, dataset, folder)
-    known = _training_images(run)
-    pixels = PixelCache([*samples, *known], classifier.card.image_size)
+    card, target = classifier.card, classifier.decision.target
+    pixels = PixelCache([*samples, *_training_images(run)], card.image_size)
     unreadable = {sample.name: pixels.unreadable[sample] for sample in samples if sample in pixels.unreadable}
     check_readable(unreadable, len(samples))
-    if unreadable:
-        note(describe_unreadable(unreadable), "yellow")
-    groups, provenance = Likeness(list(pixels.keys), pixels).groups(), classifier.card.provenance
-    learnt = {group for sample, group in groups.items() if provenance.knows_label(pixels.keys[sample])}
-    samples = [sample for sample in samples if sample in groups]
-    images = pixels.in_range(classifier.card.pixel_range).images(samples, classifier.classes)
-    if count := sum(groups[sample] in learnt for sample in samples):
-        note(
-            f"The model was trained on {count} of these {len(samples)} images, or on their groups.", "yellow"
-        )
-    keep_freed_memory()
-    probabilities = classifier.probabilities(embed(classifier.model, images, classifier.hardware))
-    has_class = images.labels >= 0
-    answers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for remark in describe_unreadable(unreadable) + pixels.describe_range(card.pixel_range):
+        note(remark, "yellow")
+    groups, samples = Likeness(list(pixels.keys), pixels).groups(), [s for s in samples if s in pixels.keys]
+    is_learnt = _is_learnt(samples, groups, pixels, card.provenance, run)
+    labels = target.encode([sample.label for sample in samples])
+    answers = classifier.decision.answer(
+        classifier.encoder.features(pixels.in_range(card.pixel_range).images(samples))
+    )
+    has_class = target.is_labeled(labels)
+    taken_for: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for row in (~has_class).nonzero()[:, 0].tolist():
-        answers[str(samples[row].label)][classifier.classes[int(probabilities[row].argmax())]] += 1
+        taken_for[str(samples[row].label)][answers.labels[row]] += 1
 
-    def score_of(chosen: Tensor) -> dict[str, Any]:
+    def score(chosen: Tensor) -> Scores:
         own = [groups[sample] for sample in compress(samples, chosen.tolist())]
-        return score(probabilities[chosen], images.labels[chosen], classifier.classes, own)
+        return target.score(answers.probabilities[chosen], labels[chosen], own)
 
-    is_learnt = torch.tensor([groups[sample] in learnt for sample in samples])
     is_unseen = has_class & ~is_learnt
-    return score_of(has_class) | {
-        "split": split,
-        "unreadable": unreadable,
-        "trained_on": int(is_learnt.sum()),
-        "unseen": score_of(is_unseen) if is_learnt.any() and is_unseen.any() else None,
-        "other_classes": {
-            name: {"images": taken.total(), "taken_for": dict(taken.most_common())}
-            for name, taken in answers.items()
-        },
-    }
+    return Evaluation(
+        split,
+        "head",
+        score(has_class),
+        unreadable,
+        trained_on=int(is_learnt.sum()),
+        unseen=score(is_unseen) if is_learnt.any() and is_unseen.any() else None,
+        other_classes={name: OtherClass(n.total(), dict(n.most_common())) for name, n in taken_for.items()},
+    )
+
+
+def _is_learnt(
+    samples: list[Sample], groups: dict[Sample, str], pixels: PixelCache, provenance: Provenance, run: Run
+) -> Tensor:
+    """Whether the model was trained on each image, on a copy of it or on its group."""
+    learnt = {groups[sample] for sample, marks in pixels.marks().items() if provenance.knows_label(marks)}
+    by_look = [groups[sample] in learnt for sample in samples]
+    names = set()
+    if run.finished:
+        record = run.read_images()
+        names = {record.groups.get(row.name) for row in record.images if row.split == "train"} - {None}
+    by_name = [sample.group in names and not known for sample, known in zip(samples, by_look, strict=True)]
+    if any(by_look):
+        note(
+            f"The model was trained on {sum(by_look)} of these {len(samples)} images, or on their like.",
+            "yellow",
+        )
+    if any(by_name):
+        note(
+            f"{sum(by_name)} images have the group of a training image, so they count as trained on. If "
+            "those names mean other things here, add --groups false.",
+            "yellow",
+        )
+    if len(pixels.keys) == len(samples):
+        note("The training images aren't at hand, so edited copies of them can't be recognised.", "yellow")
+    return torch.tensor(by_look) | torch.tensor(by_name)
 
 
 def _label_of(aliases: dict[str, str], parts: tuple[str, ...]) -> str | None:
@@ -169,58 +213,10 @@ def _labelled(classifier: Classifier, dataset: Dataset, folder: Path) -> tuple[s
 
 
 def _training_images(run: Run) -> list[Sample]:
-    """If they are still in place, their copies and groups can be recognised, and not only their files."""
     with suppress(UserError):
         # A dataset that is known by name alone might be downloaded just for this.
-        if run.finished and any(isinstance(value, Path) for value in _dataset_of(run).options.values()):
-            trained = {name for name, _, _, split in run.images() if split == "train"}
-            samples = load_dataset(_dataset_of(run)).samples()
-            return [sample for sample in samples if sample.name in trained]
+        if run.finished and (choice := dataset_choice(run)).files():
+            return [
+                replace(sample, group=None) for sample in recorded_dataset(choice, run.read_images()).train
+            ]
     return []
-
-
-def _dataset_of(run: Run) -> Choice:
-    checker = Checker(run.folder)
-    choice = checker.component(datasets, read_tables(run.folder / "recipe.toml")["dataset"], "dataset")
-    checker.finish(f"The run's dataset is needed, or a FOLDER to score on. {run.folder / 'recipe.toml'}")
-    assert choice
-    return choice
-
-
-def _from_run(run: Run, split: str) -> list[Sample]:
-    """The very images that the run had in a split, found again by their content."""
-    choice = _dataset_of(run)
-    wanted = [row for row in run.images() if row[3] == split]
-    names = {name for name, *_ in wanted}
-    candidates = [s for s in load_dataset(choice).samples() if s.name in names]
-    by_key = dict(zip(hash_images(candidates), candidates, strict=True))
-    if lost := [name for name, key, *_ in wanted if key not in by_key]:
-        raise UserError(
-            f"{len(lost)} images of the run's {split} split have changed or gone: {some(lost)}. "
-            "Put them back, or name a folder to score on."
-        )
-    return [Sample(name, by_key[key].source, label) for name, key, label, _ in wanted]
-
-
-def _features(
-    classifier: Classifier, samples: Sequence[Sample]
-) -> tuple[list[Sample], Tensor, dict[str, str]]:
-    read: list[Sample] = []
-    features, unreadable = torch.empty(len(samples), classifier.model.width), {}
-    with progress("Scoring", len(samples)) as advance:
-        for sample, (_, row) in zip(samples, classifier.features(s.source for s in samples), strict=True):
-            advance(1)
-            if isinstance(row, Unreadable):
-                unreadable[sample.name] = str(row)
-            else:
-                features[len(read)] = row
-                read.append(sample)
-    check_readable(unreadable, len(samples))
-    if unreadable:
-        note(describe_unreadable(unreadable), "yellow")
-    return read, features[: len(read)], unreadable
-
-
-def _numbers(classifier: Classifier, samples: Sequence[Sample]) -> Tensor:
-    numbers = {name: number for number, name in enumerate(classifier.classes)}
-    return torch.tensor([numbers[str(sample.label)] for sample in samples])

@@ -14,11 +14,12 @@ from torch.nn import functional as F
 from vx.console import note
 from vx.data.depth import DEPTH_RULE
 from vx.errors import UserError
+from vx.inference.hardware import Hardware, choose_hardware
+from vx.inference.model import Model, place
+from vx.inference.weights import copy_weights, dump_weights
 from vx.outputs import Output
-from vx.runs.model_file import Card, model_path, read_model, rebuild
-from vx.training.hardware import Hardware, choose_hardware
-from vx.training.model import Model, place
-from vx.training.weights import copy_weights, dump_weights
+from vx.runs.card import Card, model_path
+from vx.runs.model_file import decision_of, read_model, rebuild
 
 TOLERANCE = 1e-3  # Of the outputs' largest value.
 OPSET = 18
@@ -54,14 +55,14 @@ class Deployed(nn.Module):
 
     def __init__(self, model: Model, card: Card) -> None:
         super().__init__()
-        self.model, self.card = model, card
+        self.model, self.card, self.decision = model, card, decision_of(card, model)
         self.outputs = ["probabilities", "features"] if card.has_head else ["features"]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         features = self.model.features(images)
         if not self.card.has_head:
             return (features,)
-        return (self.model.head(features) / self.card.temperature).softmax(1), features
+        return self.decision.probabilities(self.decision.head(features.cpu())), features
 
 
 def _to_onnx(model: Model, card: Card, hardware: Hardware) -> bytes:

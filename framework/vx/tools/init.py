@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from statistics import median
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from vx.console import note
 from vx.data.dataset import describe_counts
@@ -14,9 +14,10 @@ from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
 from vx.errors import UserError, some
 from vx.files import write_text
-from vx.tools.backbone import IMAGE_SIZE, MODEL
-from vx.tools.show import as_toml
-from vx.training.hardware import choose_hardware
+from vx.inference.hardware import choose_hardware
+from vx.recipe.bundled import recipes_folder
+from vx.recipe.load import default_recipe
+from vx.recipe.toml import as_toml
 
 # With fewer labels, holding 30% out would cost accuracy and still give a score with a wide interval.
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
@@ -54,15 +55,15 @@ def init(
     note(f"{describe_counts(len(counts), sizes)} They aren't opened until the run.")
     if counts:
         note(f"Labels: {some((f'{name}: {counts[name]}' for name in dataset.classes), 20)}.")
-    if not labels and Path("labels.csv").exists():
+    if not labels and not counts and Path("labels.csv").exists():
         dataset.notes.append("labels.csv isn't used, since --labels doesn't name it.")
     for remark in dataset.notes:
         note(remark, "yellow")
     if len(counts) < 2 and (pretrained or counts):
         if labels:
             raise UserError(
-                f"{labels} needs labels of two classes or more. If you labelled on the page, move the "
-                "file that it saved here from your downloads."
+                f"A classifier needs labels of two classes or more, and {labels} doesn't give them. If you "
+                "labelled on the page, move the file that it saved here from your downloads."
             )
         raise UserError(
             "A classifier needs labels of two classes or more. `vx suggest FOLDER --count 50` picks images "
@@ -74,9 +75,11 @@ def init(
         "label_column": label_column,
         "groups": None if groups is True else groups,
     }
-    environment = Environment(loader=PackageLoader("vx.pages"), undefined=StrictUndefined, trim_blocks=True)
+    environment = Environment(
+        loader=FileSystemLoader(recipes_folder() / "templates"), undefined=StrictUndefined, trim_blocks=True
+    )
     environment.filters["toml"] = as_toml
-    text = environment.get_template("recipe.toml").render(
+    text = environment.get_template("init.toml").render(
         found=describe_counts(len(counts), sizes),
         paths={key: _from(target.absolute().parent.resolve(), path) for key, path in paths.items()},
         reading={key: value for key, value in reading.items() if value is not None},
@@ -84,8 +87,7 @@ def init(
         sizes=sizes,
         can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,
         pretrained=pretrained,
-        model=MODEL,
-        image_size=IMAGE_SIZE,
+        default=default_recipe().stages[0],
         on_gpu=on_gpu,
         pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 250_000) // total)),
     )

@@ -1,73 +1,88 @@
-"""Writing `vx predict`'s answers as they come."""
+"""A trained model, ready to answer: `vx.load` and `vx predict`."""
 
-import json
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
-from rich.cells import cell_len, set_cell_size
+from torch import Tensor
 
-from vx.console import note, plain, progress
-from vx.errors import UserError
-from vx.outputs import Output
-from vx.sheets import write_rows
-from vx.tools.classifier import Prediction
-
-SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
-
-
-def check_target(out: Path) -> Output:
-    if out.suffix.lower() not in SUFFIXES:
-        raise UserError(f"Predictions are written as .csv or .jsonl, not as {out.name}.")
-    return Output(out, "predict").check()
+from vx.data.decode import Source
+from vx.data.inputs import Inputs, expand
+from vx.errors import Unreadable, UserError
+from vx.inference.encoder import Encoder
+from vx.inference.hardware import choose_hardware
+from vx.inference.model import place
+from vx.runs.card import model_path
+from vx.runs.model_file import decision_of, read_model, rebuild
 
 
-def write_predictions(
-    file: IO[str], answers: Iterable[Prediction], form: str, classes: list[str], top_k: int
-) -> None:
-    answers, top_k = _reporting(answers, file.isatty()), min(top_k, len(classes))
-    if form == "jsonl":
-        for answer in answers:
-            fields = asdict(answer) | {"top": [{"label": name, "confidence": p} for name, p in answer.top]}
-            file.write(json.dumps(fields) + "\n")
-    elif form == "csv":
-        others = [f"{column}_{rank}" for rank in range(2, top_k + 1) for column in ("label", "confidence")]
-        write_rows(file, [["file", "label", "confidence", *others]])
-        write_rows(file, ([a.file, *_cells(a, top_k, "{:.6f}")] for a in answers))
-    else:
-        widths = [max(cell_len(plain(name)) for name in (*classes, "unreadable")), len("Confidence")]
-        file.write(_aligned(["Label", "Confidence"], widths, "File"))
-        for answer in answers:
-            label, confidence, *others = _cells(answer, top_k, "{:>10.1%}")
-            file.write(_aligned([label or "unreadable", confidence], widths, str(answer.file)))
-            for start in range(0, len(others) if label else 0, 2):  # The runners-up go below, with no file.
-                file.write(_aligned(others[start : start + 2], widths, "").rstrip() + "\n")
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one image. An unreadable file has an `error`, and no label or confidence."""
+
+    file: str | None
+    label: str | None = None
+    confidence: float | None = None
+    top: tuple[tuple[str, float], ...] = ()  # The likeliest classes with their probabilities.
+    error: str | None = None
 
 
-def _cells(answer: Prediction, top_k: int, number: str) -> list[str]:
-    if answer.error:
-        return [""] * 2 * top_k
-    ranked = [(str(answer.label), answer.top[0][1]), *answer.top[1:]]
-    return [cell for name, chance in ranked for cell in (name, number.format(chance))]
+class Classifier:
+    """A model file's network (`model`) and what the file says of it (`card`)."""
+
+    def __init__(self, path: Path, device: str = "auto", precision: str = "float32") -> None:
+        self.path, self.hardware = path, choose_hardware(device, precision)
+        self.card, weights = read_model(path)
+        self.model = place(rebuild(self.card, weights, path), self.hardware.device)
+        self.encoder = Encoder(self.model, self.card.image_size, self.card.pixel_range, self.hardware)
+        self.decision = decision_of(self.card, self.model)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.card.classes
+
+    def predict(self, images: Inputs, *, top_k: int = 1, min_confidence: float = 0) -> list[Prediction]:
+        """One answer for each image, in order. Takes files, folders, Pillow images and uint8 arrays."""
+        return list(self.stream(images, top_k=top_k, min_confidence=min_confidence))
+
+    def stream(self, images: Inputs, *, top_k: int = 1, min_confidence: float = 0) -> Iterator[Prediction]:
+        """`predict`, one answer at a time and in constant memory."""
+        self.require_head()
+        if top_k < 1 or not 0 <= min_confidence <= 1:
+            raise UserError("top_k should be 1 or more, and min_confidence from 0 to 1.")
+        return self._answers(expand(images), min(top_k, len(self.classes)), min_confidence)
+
+    def require_head(self) -> None:
+        if not self.card.has_head:
+            raise UserError(
+                f"{self.path} is an encoder with no trained head, so it can't name classes. Use `vx embed`, "
+                "or add a linear_probe or supervised stage to its recipe."
+            )
+
+    def features(self, images: Inputs) -> Iterator[tuple[Source, Tensor | Unreadable]]:
+        """Each image with its features [width], or with the reason why it has none."""
+        return self.encoder.stream(expand(images))
+
+    def _answers(self, sources: Iterable[Source], top_k: int, min_confidence: float) -> Iterator[Prediction]:
+        for source, features in self.encoder.stream(sources):
+            file = str(source) if isinstance(source, Path) else None
+            if isinstance(features, Unreadable):
+                yield Prediction(file, error=str(features))
+                continue
+            answers = self.decision.answer(features[None], min_confidence)
+            chances, numbers = (
+                v[:top_k].tolist() for v in answers.probabilities[0].sort(descending=True, stable=True)
+            )
+            top = tuple(
+                (self.classes[number], chance) for number, chance in zip(numbers, chances, strict=True)
+            )
+            yield Prediction(file, answers.labels[0], answers.confidence[0], top)
 
 
-def _aligned(cells: list[str], widths: list[int], last: str) -> str:
-    padded = (set_cell_size(plain(cell), width) for cell, width in zip(cells, widths, strict=True))
-    return "  ".join([*padded, plain(last)]).replace("\n", "\\n") + "\n"
-
-
-def _reporting(answers: Iterable[Prediction], are_shown: bool) -> Iterator[Prediction]:
-    """Tell of unreadable files, and of progress unless the answers themselves show it."""
-    answered = 0
-    with nullcontext(lambda _: None) if are_shown else progress("Predicting", None) as advance:
-        for answer in answers:
-            advance(1)
-            if answer.error:
-                note(f"Can't read {answer.file}: {answer.error}.", "yellow")
-            else:
-                answered += 1
-            yield answer
-    if not answered:
-        raise UserError("There was no readable image to predict on.")
+def load(run: str | os.PathLike[str], *, device: str = "auto", precision: str = "float32") -> Classifier:
+    """Open a run folder's model or a model file. It needs no network and no dataset."""
+    return Classifier(model_path(run), device, precision)

@@ -15,7 +15,7 @@ from vx.outputs import Output
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides, on_device
 from vx.runs.data import Data
-from vx.runs.prepare import set_up
+from vx.runs.runner import rehearse
 
 ROWS, COLUMNS, TILE, GAP = 6, 8, 128, 4
 
@@ -41,7 +41,7 @@ def preview(
         raise UserError(f"{out} would join the dataset. Write it elsewhere, or put 'preview' in its name.")
     chosen = stages[stage] if stage else checked.stages[0]
     with torch.random.fork_rng(devices=[]):
-        streams = set_up(checked, Data(checked), chosen, None, download=False).strategy.streams()
+        streams = rehearse(checked, Data(checked))[chosen.name].strategy.streams()
     views = [view for stream in streams for view in stream.views]
     images, cpu = streams[0].images, torch.device("cpu")
     columns = [views[i * len(views) // (COLUMNS - 1)] for i in range(COLUMNS - 1)]

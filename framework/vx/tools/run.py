@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+from vx.inference import processes
+from vx.inference.hardware import choose_hardware
 from vx.outputs import Output
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides, on_device
-from vx.runs.folder import Run, default_folder
+from vx.runs.claim import default_folder
+from vx.runs.folder import Run
 from vx.runs.runner import execute
 from vx.tools.report import report
-from vx.training import processes
-from vx.training.hardware import choose_hardware
 
 
 def run(

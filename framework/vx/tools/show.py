@@ -6,13 +6,12 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import tomli_w
 from pydantic import BaseModel
 
-from vx.components.options import options_of
+from vx.components.options import Option, options_of, stated_settings
 from vx.components.registry import REGISTRIES, Choice, Registry
 from vx.errors import UserError, did_you_mean
-from vx.recipe.schema import plain_values
+from vx.recipe.toml import as_toml
 
 TYPE_NAMES = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
 
@@ -41,7 +40,7 @@ def describe(registry: Registry, name: str) -> tuple[str, list[tuple[str, str, s
     rows = [
         (
             option.name,
-            "loss" if isinstance(option.default, Choice) else type_name(option.hint),
+            _kind_of(option),
             "required" if option.required else _describe_default(option.default),
             option.help,
         )
@@ -50,20 +49,14 @@ def describe(registry: Registry, name: str) -> tuple[str, list[tuple[str, str, s
     return text.strip(), rows
 
 
+def _kind_of(option: Option) -> str:
+    if isinstance(option.default, Choice):
+        return REGISTRIES[option.default.kind].singular
+    return "stage, run, model file or model" if option.names_weights else type_name(option.hint)
+
+
 def _describe_default(value: Any) -> str:
-    return as_toml(value.model_dump(exclude_unset=True) if isinstance(value, BaseModel) else value)
-
-
-def as_toml(value: Any) -> str:
-    match plain_values(value):
-        case None:
-            return ""
-        case dict(table):
-            return "{ " + ", ".join(f"{key} = {as_toml(item)}" for key, item in table.items()) + " }"
-        case list(items):
-            return "[" + ", ".join(map(as_toml, items)) + "]"
-        case plain:
-            return tomli_w.dumps({"v": plain})[4:].strip()
+    return as_toml(stated_settings(value) if isinstance(value, BaseModel) else value)
 
 
 def type_name(hint: Any) -> str:

@@ -2,19 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from vx.console import note
-from vx.data.dataset import Sample, natural
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
-from vx.data.groups import Likeness
 from vx.data.hashes import digest
-from vx.data.images import PixelCache
 from vx.data.label_file import LabelFile, has_text, read_rows
 from vx.data.labels import Sheet
 from vx.data.layouts import Layout
@@ -22,8 +16,8 @@ from vx.errors import UserError
 from vx.outputs import Output
 from vx.pages.render import thumbnails, write_page
 from vx.sheets import FORMULA, unescape
-from vx.tools.backbone import open_backbone
-from vx.tools.choosing import choose
+from vx.workspace.backbone import open_encoder
+from vx.workspace.workspace import Workspace
 
 PICTURE_SIDE = 384
 
@@ -63,44 +57,24 @@ def suggest(
     file = LabelFile(target, everything, label_column)
     file.check()
     listed = read_rows(sheets, everything, label_column)
-    samples = dataset.train + dataset.unlabeled
-    backbone = open_backbone(model, device)
-    pixels = PixelCache(samples, backbone.size)
-    unreadable = {sample.name: why for sample, why in pixels.unreadable.items()}
-    check_readable(unreadable, len(samples))
-    for remark in dataset.notes + [describe_unreadable(unreadable)] * bool(unreadable):
+    workspace = Workspace(dataset.train + dataset.unlabeled, open_encoder(model, device), dataset.target)
+    unreadable = {sample.name: why for sample, why in workspace.pixels.unreadable.items()}
+    check_readable(unreadable, len(unreadable) + len(workspace.samples))
+    for remark in [*dataset.notes, *describe_unreadable(unreadable)]:
         note(remark, "yellow")
-
-    taken = {
-        sample: listed.get(sample.name) or sample.label or ""
-        for sample in pixels.keys
-        if sample.label or sample.name in listed
-    }
-    if len(taken) == len(pixels.keys) and any(sample.name not in listed for sample in taken):
-        note(
-            "Every image already has its folder's name as a label. These are for labelling afresh.", "yellow"
-        )
-        taken = {sample: label for sample, label in taken.items() if sample.name in listed}
-    candidates = _candidates(Likeness(list(pixels.keys), pixels), taken, count)
-    if not candidates:
+    unlisted = [sample for sample in workspace.samples if sample.name not in listed]
+    if unlisted and all(sample.label for sample in unlisted):
+        note("Every other image has its folder's name as a label. These are for labelling afresh.", "yellow")
+        for sample in unlisted:
+            workspace.label(sample, None)
+    for sample in workspace.samples:
+        if sample.name in listed:
+            workspace.label(sample, listed[sample.name])
+    chosen = [sample.name for sample in workspace.next(count, seed)]
+    if not chosen:
         raise UserError(f"Every image in {folder} already has a label or a row in {target}.")
-    classes = sorted(set(taken.values()) - {""}, key=natural)
-    numbers = {name: number for number, name in enumerate(classes)}
-    given = torch.tensor([numbers.get(label, -1) for label in taken.values()], dtype=torch.long)
-    features = backbone.embed(pixels, [*candidates, *taken])
-    positions = choose(features[: len(candidates)], features[len(candidates) :], given, count, seed)
-    chosen = [candidates[position].name for position in positions]
     file.add(listed | dict.fromkeys(chosen, ""))
-    return Suggestion(chosen, target, _write_page(file.read(), classes, Path(folder)))
-
-
-def _candidates(likeness: Likeness, taken: Collection[Sample], count: int) -> list[Sample]:
-    """One image of each thing that has none taken. If those are too few, one of each such picture."""
-    for sets in (likeness.same_thing(), likeness.same_picture()):
-        candidates = [members[0] for members in sets if not any(sample in taken for sample in members)]
-        if len(candidates) >= count:
-            break
-    return candidates
+    return Suggestion(chosen, target, _write_page(file.read(), workspace.target.classes, Path(folder)))
 
 
 def _write_page(sheet: Sheet, classes: list[str], folder: Path) -> Path:
@@ -108,7 +82,8 @@ def _write_page(sheet: Sheet, classes: list[str], folder: Path) -> Path:
     table, path = sheet.table, sheet.table.path
     positions = {row.line: position for position, row in enumerate(table.rows)}
     waiting = [sample for sample in sheet.rows if sample not in sheet.labels]
-    names = (path.with_name(f"{path.stem}{f'-{n}' if n > 1 else ''}.html") for n in itertools.count(1))
+    others = (path.with_name(f"{path.stem}-{number}.html") for number in itertools.count(2))
+    names = itertools.chain([path.with_suffix(".html")], others)
     return write_page(
         next(page for page in (Output(name, "suggest") for name in names) if page.is_free),
         "label.html",

@@ -1,4 +1,4 @@
-"""Optimisers, and the learning rate as a function of progress."""
+"""Building a stage's optimiser, and the learning rate as a function of progress."""
 
 import math
 import re
@@ -7,45 +7,35 @@ from typing import Any
 import torch
 from torch import nn
 
+from vx.components.registry import optimizers
+from vx.errors import UserError
 from vx.recipe.schema import Optimizer, Train
-from vx.training.muon import Muon
 from vx.training.strategy import Strategy
 
 PRETRAINED_FACTOR = 0.1
 TABLES = re.compile(r"(pos_embed(ding)?|_token|bias_table)$")
 
 
-def build_optimizer(strategy: Strategy, settings: Optimizer, pretrained: bool) -> torch.optim.Optimizer:
+def build_optimizer(
+    strategy: Strategy, settings: Optimizer, pretrained: bool, dtype: torch.dtype
+) -> torch.optim.Optimizer:
     factor = settings.backbone_factor
     if factor == "auto":
         factor = PRETRAINED_FACTOR if pretrained else 1.0
     backbone, exempt = set(strategy.model.backbone.parameters()), _exempt_from_decay(strategy)
-    groups = [
-        {
-            "params": [
-                p
-                for p in trained_parameters(strategy)
-                if (p in backbone, p in exempt) == (in_backbone, is_exempt)
-            ],
-            "peak_lr": settings.lr * (factor if in_backbone else 1),
-            "weight_decay": 0.0 if is_exempt else settings.weight_decay,
-        }
-        for in_backbone in (True, False)
-        for is_exempt in (False, True)
-    ]
-    if settings.name == "sgd":
-        return torch.optim.SGD(groups, settings.lr, settings.momentum, fused=True)
-    options: dict[str, Any] = {
-        "betas": (settings.momentum, 0.999),
-        "fused": True,
-    }
-    if settings.name == "muon":
-        groups[0]["orthogonal"] = True
-        dtype = torch.bfloat16 if strategy.task.hardware.dtype == torch.bfloat16 else torch.float32
-        return Muon(groups, settings.lr, dtype=dtype, **options)
-    return (torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam)(
-        groups, settings.lr, **options
-    )
+    groups: list[dict[str, Any]] = []
+    for in_backbone in (True, False):
+        members = [p for p in trained_parameters(strategy) if (p in backbone) == in_backbone]
+        groups.append({"params": [p for p in members if p not in exempt], "backbone": in_backbone})
+        groups.append(
+            {"params": [p for p in members if p in exempt], "backbone": in_backbone, "weight_decay": 0.0}
+        )
+    optimizer = optimizers.build(settings.choice, groups=groups, dtype=dtype)
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        raise UserError(f"The optimizer '{settings.name}' should return a torch.optim.Optimizer.")
+    for group in optimizer.param_groups:
+        group["peak_lr"] = group["lr"] * (factor if group["backbone"] else 1)
+    return optimizer
 
 
 def trained_parameters(strategy: Strategy) -> list[nn.Parameter]:

@@ -1,6 +1,7 @@
 """The ways to score a model on held-out images. Scores are always computed in float32."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -9,8 +10,9 @@ from torch.nn import functional as F
 
 from vx.data.images import Images
 from vx.data.neighbours import nearest
-from vx.training.inference import embed, run_head
-from vx.training.model import Model
+from vx.inference.decision import Decision
+from vx.inference.model import Model
+from vx.targets.target import Target
 from vx.training.task import Task
 
 SPREAD_SAMPLE = 256
@@ -22,16 +24,15 @@ class Accuracy:
 
     key: ClassVar[str] = "val_accuracy"
 
-    def logits(self, model: Model, task: Task, images: Images) -> Tensor:
-        return run_head(model, embed(model, images, task.hardware.exact))
+    def decision(self, model: Model, task: Task) -> Decision:
+        return Decision.of(model, task.target)
 
     def measure(self, model: Model, task: Task, images: Images) -> dict[str, float]:
         if not len(images):
             return {}
-        logits = self.logits(model, task, images)
-        return {
-            **accuracies(self.key, logits, images.labels),
-            "val_loss": F.cross_entropy(logits, images.labels).item(),
+        logits = self.decision(model, task).logits(task.exact.embed(model, images))
+        return _accuracies(self.key, task, logits, images) | {
+            "val_loss": task.target.loss(logits, images.labels)
         }
 
 
@@ -51,30 +52,25 @@ class Knn:
             torch.zeros(len(features), classes).scatter_add_(1, labels[found], weights).clamp_min(1e-9).log()
         )
 
-    def logits(self, model: Model, task: Task, images: Images) -> Tensor:
-        return self._ask_labeled(model, task, embed(model, images, task.hardware.exact))
+    def among(self, bank: Tensor, labels: Tensor, target: Target) -> Decision:
+        return Decision(partial(self.vote, bank=bank, labels=labels, classes=len(target.classes)), target)
 
-    def _ask_labeled(self, model: Model, task: Task, features: Tensor) -> Tensor:
-        bank = embed(model, task.labeled, task.hardware.exact)
-        return self.vote(features, bank, task.labeled.labels, len(task.classes))
+    def decision(self, model: Model, task: Task) -> Decision:
+        return self.among(task.exact.embed(model, task.labeled), task.labeled.labels, task.target)
 
     def measure(self, model: Model, task: Task, images: Images) -> dict[str, float]:
         """The accuracy if there are labels, and the spread: 0 when all images get the same features."""
         pool = task.labeled + task.unlabeled
         sample = images if len(images) > 1 else pool[:: max(1, len(pool) // SPREAD_SAMPLE)]
-        features = embed(model, sample, task.hardware.exact)
+        features = task.exact.embed(model, sample)
         scores = {"spread": F.normalize(features).var(0, correction=0).sum().item()}
         if len(images):
-            features = features if sample is images else embed(model, images, task.hardware.exact)
-            scores |= accuracies(self.key, self._ask_labeled(model, task, features), images.labels)
+            features = features if sample is images else task.exact.embed(model, images)
+            scores |= _accuracies(self.key, task, self.decision(model, task).logits(features), images)
         return scores
 
 
-def accuracies(key: str, logits: Tensor, labels: Tensor) -> dict[str, float]:
+def _accuracies(key: str, task: Task, logits: Tensor, images: Images) -> dict[str, float]:
     """Epochs are chosen by `val_score`, so that neither the common classes nor the rare ones are given up."""
-    hits, counts = logits.argmax(1) == labels, labels.bincount()
-    plain, balanced = (
-        int(hits.sum()) / len(labels),
-        (labels.bincount(hits.double()) / counts).nanmean().item(),
-    )
+    plain, balanced = task.target.accuracies(logits, images.labels)
     return {key: plain, "val_balanced_accuracy": balanced, "val_score": round((plain + balanced) / 2, 12)}

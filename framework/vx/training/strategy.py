@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from vx.data.batches import Stream
+from vx.inference.model import Model
 from vx.recipe.schema import Augment
-from vx.training.model import Model
 from vx.training.scoring import Accuracy, Knn
 from vx.training.task import Task
 
@@ -39,6 +39,16 @@ class Strategy(nn.Module):
         self.model, self.task = model, task
         self._totals: dict[str, Tensor] = {}
         self._events: dict[str, Any] = {}
+
+    @property
+    def makes_head(self) -> bool:
+        """Whether its result can name classes. Declare it as a class attribute, or let `scoring` say."""
+        return isinstance(self.scoring, Accuracy)
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether its weights learn from the labels. Declare it if that differs from `makes_head`."""
+        return self.makes_head
 
     def streams(self) -> list[Stream]:
         """What to train on in this epoch. It lasts one pass over the first stream; the others cycle."""

@@ -1,22 +1,27 @@
 """What a strategy may know about the data."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Self
 
 from torch import Tensor
 
 from vx.data.images import Images
 from vx.errors import UserError
+from vx.inference.decision import Decision
+from vx.inference.encoder import Encoder
+from vx.inference.hardware import Hardware
+from vx.inference.model import Layer, Model, place
 from vx.recipe.schema import Augment
-from vx.training.hardware import Hardware
-from vx.training.inference import embed, run_head
-from vx.training.model import Model, place
+from vx.targets.target import Target
 
 
 @dataclass(frozen=True)
 class Task:
     """The training images and the stage's augmentation. Held-out images are never here."""
 
-    classes: list[str]
+    target: Target
     labeled: Images
     unlabeled: Images
     augment: Augment
@@ -24,21 +29,40 @@ class Task:
     withheld: bool = False  # The user chose to train without the unlabelled images.
 
     @property
+    def classes(self) -> list[str]:
+        return self.target.classes
+
+    @property
     def class_counts(self) -> Tensor:
-        return self.labeled.labels.bincount(minlength=len(self.classes))
+        return self.target.count(self.labeled.labels)
+
+    @property
+    def exact(self) -> Self:
+        """The same, in float32."""
+        return replace(self, hardware=self.hardware.exact)
 
     def embed(self, model: Model, images: Images) -> Tensor:
         """Features [N, width] on the CPU, in evaluation mode and without augmentation."""
-        home = model.head.weight.device  # While a strategy is being built, that is the CPU.
-        try:
-            return embed(place(model, self.hardware.device), images, self.hardware)
-        finally:
-            place(model, home)
+        with self._encoder(model, images) as encoder:
+            return encoder.features(images)
 
     def predict(self, model: Model, images: Images) -> tuple[Tensor, Tensor]:
         """The same features, and the class probabilities [N, classes] that the head gives them."""
-        features = self.embed(model, images)
-        return features, run_head(model, features).softmax(1)
+        features, decision = self.embed(model, images), Decision.of(model, self.target)
+        return features, decision.probabilities(decision.logits(features))
+
+    def layers(self, model: Model, images: Images, names: Sequence[str]) -> Iterator[list[Layer]]:
+        """These of `model.layer_names`, for one batch of the images after another."""
+        with self._encoder(model, images) as encoder:
+            yield from encoder.layers(images, names)
+
+    @contextmanager
+    def _encoder(self, model: Model, images: Images) -> Iterator[Encoder]:
+        home = model.head.weight.device  # While a strategy is being built, that is the CPU.
+        try:
+            yield Encoder.for_images(place(model, self.hardware.device), images, self.hardware)
+        finally:
+            place(model, home)
 
     def require_unlabeled(self) -> None:
         if not len(self.unlabeled) and not self.withheld:

@@ -9,6 +9,4 @@ def flowers() -> vx.Dataset:
 
     They are downloaded once (229 MB) into VX_DATA. CC BY 2.0; its LICENSE.txt credits each photographer.
     """
-    dataset = vx.read_folder(vx.download(ADDRESS, SHA256, "flower_photos"))
-    dataset.notes = [note for note in dataset.notes if not note.endswith(": 1 .txt.")]  # The licence.
-    return dataset
+    return vx.read_folder(vx.download(ADDRESS, SHA256, "flower_photos"))

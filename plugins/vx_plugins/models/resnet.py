@@ -36,4 +36,13 @@ def resnet(
         weights = vx.read_weights(origin) if isinstance(origin, Path) else vx.hub_weights(origin)
         vx.load_weights(network, {k: v for k, v in weights.items() if not k.startswith("fc.")}, origin)
 
-    return vx.Model(network, width, classes, mean=mean, std=std, load_pretrained=load if pretrained else None)
+    layers = ["layer1", "layer2", "layer3", "layer4"]
+    return vx.Model(
+        network,
+        width,
+        classes,
+        mean=mean,
+        std=std,
+        load_pretrained=load if pretrained else None,
+        layers=layers,
+    )

@@ -20,7 +20,7 @@ def small_net(classes: int, image_size: int, *, width: vx.Count = 32) -> vx.Mode
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
     )
-    return vx.Model(backbone, 8 * width, classes)
+    return vx.Model(backbone, 8 * width, classes, layers=["2", "3", "5"])
 
 
 def convolution(inputs: int, outputs: int, pool: bool = False) -> nn.Sequential:

@@ -34,5 +34,17 @@ def timm_model(
         file = pretrained if isinstance(pretrained, Path) else None
         vx.load_weights(network, vx.hub_weights(architecture, file, **arguments), file or architecture)
 
+    described: Any = getattr(network, "feature_info", ())
+    modules = dict(network.named_modules())
+    layers = [each["module"] for each in described if each["module"] and each["module"] in modules]
     loader = load if pretrained else None
-    return vx.Model(network, width, classes, mean=config.mean, std=config.std, load_pretrained=loader)
+    return vx.Model(
+        network,
+        width,
+        classes,
+        mean=config.mean,
+        std=config.std,
+        load_pretrained=loader,
+        layers=layers,
+        prefix_tokens=getattr(network, "num_prefix_tokens", 0),
+    )

@@ -17,7 +17,7 @@ class FixMatch(vx.Strategy):
     adaptive: Use FreeMatch's thresholds instead (Wang et al., 2023), which follow each class's confidence.
     ratio: Unlabelled images in a step for each labelled one. `batch_size` counts the labelled ones.
     weight: Of the unlabelled loss.
-    decay: How much of the averaged weights, and of the adaptive thresholds, each step keeps.
+    decay: The EMA decay: how much of the averaged weights and adaptive thresholds each step keeps.
     strong: The settings of `augment` in which the strong view differs from the weak one.
     """
 
@@ -43,7 +43,9 @@ class FixMatch(vx.Strategy):
         task.require_unlabeled()
         self.loss, self.threshold, self.adaptive = loss, threshold, adaptive
         self.ratio, self.weight = ratio, weight
-        self.strong = task.augment.model_copy(update=strong.model_dump(exclude_unset=True))
+        self.strong = task.augment.model_copy(
+            update={key: getattr(strong, key) for key in strong.model_fields_set}
+        )
         self.average, self.pool = vx.Averaged(model, decay), task.unlabeled + task.labeled
         self.register_buffer("confidence", torch.tensor(1 / len(task.classes)))
         self.register_buffer("class_mean", torch.full((len(task.classes),), 1 / len(task.classes)))

@@ -14,6 +14,7 @@ class SimCLR(vx.Strategy):
     neighbours: How many labelled images vote on each held-out one, weighted by similarity.
     """
 
+    uses_labels = makes_head = False
     augment = vx.Augment(crop=(0.08, 1.0), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.1), grayscale=0.2)
 
     def __init__(

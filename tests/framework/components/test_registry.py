@@ -20,9 +20,12 @@ def test_two_packages_with_one_name(tmp_path, monkeypatch):
     install(tmp_path, "Rival_Pack", "[vx.losses]\nfocal = Rival_Pack:f", "def f():\n '''Mine.'''", version="")
     monkeypatch.syspath_prepend(tmp_path)
     assert cli("list", "plugins").out.count("losses/focal") == 2
-    with pytest.raises(vx.UserError, match="'rival-pack/focal' or 'vx-framework/focal'"):
+    assert vx.losses.load("focal").__doc__ == "Mine." != vx.losses.load("vx_framework/focal").__doc__
+    recipe = vx.check("quickstart", ["stage.finetune.strategy.loss=focal"])
+    assert recipe["stage"][1]["strategy"]["loss"]["name"] == "rival-pack/focal"
+    vx.losses.register("focal")(print)
+    with pytest.raises(vx.UserError, match="'local/focal' or 'rival-pack/focal'"):
         vx.losses.load("focal")
-    assert vx.losses.load("rival_pack/focal").__doc__ == "Mine."
 
 
 def test_a_broken_package_harms_only_recipes_that_name_it(tmp_path, monkeypatch):

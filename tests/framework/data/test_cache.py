@@ -12,7 +12,7 @@ import vx
 from helpers import cli, picture, same_weights, tiny_recipe, weights_of, write_photos
 from vx.data import hashes, images, store
 from vx.data.images import PixelCache
-from vx.training import inference
+from vx.inference.runtime import TorchRuntime
 
 
 def pixels(root, size=16):
@@ -105,9 +105,9 @@ def test_a_file_that_is_swapped_while_it_is_read_is_never_cached_under_the_wrong
 def test_embeddings_are_shared_by_content_and_never_stale(photos, trained, encoder, monkeypatch):
     first = vx.embed(trained, photos).features
     assert (vx.embed(encoder, photos).features != first).any()
-    counted, run_backbone = [], inference.run_backbone
+    counted, call = [], TorchRuntime.__call__
     monkeypatch.setattr(
-        inference, "run_backbone", lambda m, p, h: counted.append(len(p)) or run_backbone(m, p, h)
+        TorchRuntime, "__call__", lambda self, given: counted.append(len(given)) or call(self, given)
     )
     assert (vx.embed(trained, write_photos("copy", 20)).features == first).all()
     assert counted == [1]  # Only the fixed picture that names the cache.

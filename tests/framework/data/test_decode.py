@@ -135,3 +135,10 @@ def test_a_heic_file_is_read_and_not_its_thumbnail():
 def test_the_thumbnail_is_the_same_at_every_size():
     picture(0, 0, (1200, 1100)).save("a.jpg")
     assert len({Decoder(size, with_thumbnail=True)(Path("a.jpg")).pixel_hash for size in (16, 224, 600)}) == 1
+
+
+def test_a_deep_colour_ppm_and_a_tiff_of_three_plain_bands():
+    levels = np.asarray(picture(0, 0, (8, 8)))
+    Path("a.ppm").write_bytes(b"P6 8 8 65535\n" + (16 * levels.astype(int)).astype(">u2").tobytes())
+    tifffile.imwrite("a.tif", levels, photometric="minisblack", planarconfig="contig")
+    assert (read("a.ppm", 8, (0, 4080))[0] == levels).all() and (read("a.tif")[0] == levels).all()

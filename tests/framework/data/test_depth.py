@@ -78,3 +78,19 @@ def test_hot_pixels_and_an_odd_image_dont_stretch_the_range():
     values[0, :3] = 65535, 0, np.nan
     assert bounds_of(values) == pytest.approx((3000, 4000), abs=2)
     assert common_range(np.array([[3000, 4000]] * 30 + [[2900, 4200], [0, 65535]])) == (2900, 4200)
+
+
+def test_every_channel_counts_and_a_filler_doesnt():
+    values = np.random.default_rng(0).uniform(0, 1, (600, 800, 3)) * (1020, 4080, 4080)
+    values[:20] = -99999
+    assert bounds_of(values) == pytest.approx((0, 4080), abs=2)
+
+
+def test_an_image_in_other_units_is_pointed_out(capsys):
+    write_deep("data", 0, 4095, np.uint16, ".png")
+    write_deep("export", 0, 65535, np.uint16, ".png")
+    classifier = vx.load(vx.run(tiny_recipe("data", "linear_probe")))
+    classifier.predict("data")
+    assert "other units" not in capsys.readouterr().err
+    classifier.predict("export")
+    assert capsys.readouterr().err.count("other units") == 1

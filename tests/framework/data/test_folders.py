@@ -58,7 +58,7 @@ def test_unlabelled_images():
     root = tree("a/1.png", "b/1.png", "more/x/1.png", "unlabeled/1.png", "loose.png", "test/1.png")
     dataset = vx.read_folder(root, unlabeled=root / "more", layout="splits")
     assert labels(dataset) == {"train": ["a", "b"], "unlabeled": [None] * 3}
-    assert "1 images in test" in dataset.notes[0]
+    assert "1 image in test" in dataset.notes[0]
 
 
 def test_a_labels_file_for_the_pool_adds_to_class_folders():
@@ -106,7 +106,8 @@ def test_a_stated_layout(layout, expected):
         ("cat dog", "cat/1.png,fox", "fox cat dog dog"),
         ("cat dog", "cat/1.png,\ndog/1.png,cat", "cat cat dog"),
         ("2025 2026", "2025/1.png,cat\n2026/1.png,dog", "cat dog"),
-        ("2025 2026", "2025/1.png,", ""),
+        ("cat dog", "cat/1.png,", "cat dog dog"),
+        ("day1 day2", "day1/1.png,defect", "defect"),
         ("0 1", "0/1.png,0\n1/1.png,1", "0 0 1 1"),
     ],
 )
@@ -118,7 +119,7 @@ def test_a_row_overrides_its_own_image_where_the_folders_are_classes(folders, ro
 
 def test_numbered_folders_that_may_or_may_not_be_classes_get_a_question():
     Path("labels.csv").write_text("file,label\n1/a.png,0\n2/a.png,1")
-    with pytest.raises(vx.UserError, match="state the layout"):
+    with pytest.raises(vx.UserError, match="Say which with --layout"):
         vx.read_folder(tree("1/a.png", "2/a.png", "3/a.png"), labels=Path("labels.csv"))
 
 
@@ -147,3 +148,20 @@ def test_groups_from_a_column_a_folder_level_or_a_pattern(names, header, groups)
 def test_groups_that_dont_fit_get_their_cause(groups, cause):
     with pytest.raises(vx.UserError, match=cause):
         vx.read_folder(tree("a/1.png", "b/1.png"), groups=groups)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [("cat/1.png,wolf\ndog/1.png,fox", "Say which with --layout"), ("cat/1.png,Dog", "Spell them alike")],
+)
+def test_corrections_that_could_mean_two_things_get_a_question(rows, cause):
+    Path("labels.csv").write_text(f"file,label\n{rows}")
+    with pytest.raises(vx.UserError, match=cause):
+        vx.read_folder(tree("cat/1.png", "cat/2.png", "dog/1.png", "dog/2.png"), labels="labels.csv")
+
+
+def test_one_shared_name_doesnt_make_the_folders_classes():
+    rows = ["east/0.png,cat", "east/1.png,dog", "west/0.png,dog", "west/1.png,cat", "other/0.png,other"]
+    Path("labels.csv").write_text("\n".join(rows))
+    root = tree(*(f"{folder}/{n}.png" for folder in ("east", "west", "other") for n in range(3)))
+    assert vx.read_folder(str(root), labels="labels.csv").classes == ["cat", "dog", "other"]

@@ -148,3 +148,31 @@ def test_any_table_that_a_csv_writer_saves_reads_back(seed):
         writer = csv.writer(file, delimiter=draw.choice(",;\t|"), quoting=quoting)
         writer.writerows(row[::order] for row in [header, *truth.items()] if row)
     assert {s.name: s.label for s in vx.read_folder(tree(*names), labels=Path("labels.csv")).train} == truth
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("patient,scan,label\n2,1,x\n1,2,y", "x:2 y:1"),
+        ("file,group,patient_id,label\n1,arm,P7,x\n2,arm,p7,y", "x:P7 y:P7"),
+        ("file,MRN,label\n1,007,x\n2,7.0,y", "x:007 y:007"),
+        ("image,case,target,fold\n1,1,0,3\n2,0,1,4", "case:None target:None"),
+        ("image,subject\n1,maths\n2,art", "maths:None art:None"),
+        ("img,defect\n1.png,defect\n2.png,ok", "defect:None ok:None"),
+        ("file label patient\n1.png x p\n2.png y q", "x:p y:q"),
+    ],
+)
+def test_columns_with_titles_that_mean_something(text, expected):
+    Path("labels.csv").write_text(text)
+    dataset = vx.read_folder(tree("1.png", "2.png"), labels="labels.csv")
+    assert [f"{sample.label}:{sample.group}" for sample in dataset.train] == expected.split()
+
+
+def test_two_columns_that_name_images_get_a_question_and_unused_ones_a_note():
+    root = tree("1.png", "2.png", "3.png")
+    Path("labels.csv").write_text("left,right,label\n2,1,x\n1,2,y")
+    with pytest.raises(vx.UserError, match="columns 1 and 2 both name images"):
+        vx.read_folder(root, labels="labels.csv")
+    Path("labels.csv").write_text("file,label,lot,split\n1,x,a,train\n2,x,b,Test\n3,y,c,")
+    dataset = vx.read_folder(root, labels="labels.csv")
+    assert [sample.name for sample in dataset.test] == ["2.png"] and "Not used: lot." in dataset.notes[0]

@@ -126,13 +126,17 @@ def test_a_patient_stays_out_of_the_pool_and_counts_once(capsys):
 
 def test_one_folder_of_images_is_no_class_and_gets_no_score():
     run = vx.run(tiny_recipe(write_photos("un", 12, ["images"]), "simclr"))
-    assert run.result["images"]["unlabeled"] == 12 and not run.result["classes"] and not run.score_titles()
+    assert (
+        run.result["images"]["unlabeled"] == 12
+        and not run.result["classes"]
+        and not run.read_result().scores()
+    )
 
 
 def test_a_class_folder_copied_into_another_is_counted():
     shutil.copytree(write_photos("data", 8) / "red", "data/blue/red")
     assert any(
-        "8 pictures are under two labels" in note for note in vx.run(tiny_recipe("data")).result["notes"]
+        "two labels or more: 8 pictures" in note for note in vx.run(tiny_recipe("data")).result["notes"]
     )
 
 

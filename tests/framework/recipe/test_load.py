@@ -6,9 +6,10 @@ import pytest
 
 import vx
 from helpers import tiny_recipe, write_recipe
-from vx.recipe.load import dump_recipe, load_recipe
+from vx.recipe.load import load_recipe
+from vx.recipe.toml import dump_recipe
 from vx.runs.data import Data
-from vx.runs.prepare import set_up
+from vx.runs.setup import set_up
 
 CLEAN = '[dataset]\nname = "folder"\nroot = "data"\n\n[model]\nname = "resnet"\n'
 
@@ -164,7 +165,7 @@ def test_stage_names_in_any_script(name, photos):
 def test_a_strong_view_obeys_what_is_stated_and_keeps_its_meaning_from_format_1(photos):
     def strong_view(source):
         recipe = load_recipe(source, {"split.labels_per_class": 4})
-        return set_up(recipe, Data(recipe), recipe.stages[0], None).strategy.streams()[0].views[1]
+        return set_up(recipe, Data(recipe), recipe.stages[0], {}).strategy.streams()[0].views[1]
 
     stage = {
         "strategy": {"name": "fixmatch", "strong": {"flip": 0}},
@@ -177,6 +178,9 @@ def test_a_strong_view_obeys_what_is_stated_and_keeps_its_meaning_from_format_1(
             (0.5, 1),
             30,
         )
-    saved["stage"][0]["strategy"]["strong"] = vx.Augment(distort=1).model_dump(mode="json")
+    saved["stage"][0]["strategy"]["strong"] = vx.Augment(distort=1).model_dump(
+        mode="json", exclude={"extra", "size"}
+    )
+    del saved["stage"][0]["augment"]["extra"]
     older = strong_view(saved | {"format": 1})
     assert (older.flip, older.crop, older.rotate, older.distort) == (0.5, (0.5, 1), 0, 1)

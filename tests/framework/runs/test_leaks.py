@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageOps
@@ -54,3 +55,31 @@ def test_a_held_out_copy_of_a_trained_image_counts(photos, trained):
     ImageOps.mirror(Image.open(photos / name)).save(write_photos("data/test", 1, start=100) / name)
     with pytest.raises(vx.UserError, match="trained on 1 of"):
         vx.run(starting_from(trained.folder, "data"), {"split.validation": 0})
+
+
+def test_the_same_pixels_in_other_files_are_known(photos, trained):
+    for path in photos.glob("*/*"):
+        Path("bitmaps", path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.open(path).save(Path("bitmaps", path.parent.name, path.stem + ".bmp"))
+    with pytest.raises(vx.UserError, match=HOLDS_OUT):
+        vx.run(starting_from(trained.folder, "bitmaps"))
+
+
+def test_a_training_patient_is_known_without_the_training_folder(capsys):
+    def recipe_for(root, start):
+        write_photos(root, 4, start=start, flat=True)
+        rows = [
+            f"{path.name},{path.name[0]},{path.name[0]}{n % 4 + start // 50}"
+            for n, path in enumerate(sorted(Path(root).iterdir()))
+        ]
+        Path(f"{root}.csv").write_text("\n".join(["file,label,patient", *rows]))
+        return tiny_recipe(
+            root, "linear_probe", dataset={"name": "folder", "root": root, "labels": f"{root}.csv"}
+        )
+
+    run = vx.run(recipe_for("first", 0), {"split.validation": 0, "split.test": 0})
+    shutil.rmtree("first")
+    recipe_for("second", 100)
+    assert vx.evaluate(run, "second", labels="second.csv")["trained_on"] == 6
+    assert "aren't at hand" in capsys.readouterr().err
+    assert vx.evaluate(run, "second", labels="second.csv", groups=False)["trained_on"] == 0

@@ -8,8 +8,8 @@ from sklearn import metrics
 
 import vx
 from helpers import cli, picture, tiny_recipe, write_photos, write_recipe
-from vx.runs.metrics import fit_temperature, score
-from vx.runs.scores import interval, weights_of, wilson_interval
+from vx.targets.one_class import OneClass
+from vx.targets.scores import interval, weights_of, wilson_interval
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -19,7 +19,7 @@ def test_scores_match_scikit_learn_and_naive_formulas(seed):
     labels = torch.arange(200) % count
     probabilities = (torch.randn(200, count) + 2 * torch.eye(count)[labels]).softmax(1)
     confidence, predicted = probabilities.max(1)
-    scores = score(probabilities, labels, [str(i) for i in range(count)], list(map(str, range(200))))
+    scores = OneClass([str(i) for i in range(count)]).score(probabilities, labels, range(200)).as_json()
     assert scores["confusion"] == metrics.confusion_matrix(labels, predicted).tolist()
     assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predicted))
     for key, expected in zip(
@@ -44,7 +44,7 @@ def test_scores_match_scikit_learn_and_naive_formulas(seed):
 
 def test_temperature_undoes_overconfidence_but_needs_enough_images():
     torch.manual_seed(0)
-    logits = 2 * torch.randn(4000, 5)
+    logits, fit_temperature = 2 * torch.randn(4000, 5), OneClass(list("abcde")).fit_temperature
     labels = torch.multinomial(logits.softmax(1), 1)[:, 0]
     assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.08)
     assert fit_temperature(3 * logits[:10], labels[:10]) == 1

@@ -12,7 +12,7 @@ import vx
 from helpers import cli, picture, same_weights, start, tiny_recipe, weights_of, write_photos, write_recipe
 from vx import locks
 from vx.runs import stages
-from vx.runs.folder import claim
+from vx.runs.claim import claim
 
 
 class Killed(BaseException):

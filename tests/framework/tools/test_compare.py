@@ -6,7 +6,7 @@ import pytest
 
 import vx
 from helpers import cli, picture, tiny_recipe, write_photos, write_recipe
-from vx.tools.uncertainty import Answer, difference, summarise
+from vx.runs.uncertainty import Outcome, difference, summarise
 
 
 def test_a_grid_is_ranked_plotted_and_reused(open_page):
@@ -67,7 +67,7 @@ def test_equal_methods_are_seldom_told_apart_and_unequal_ones_are():
     def runs(accuracy):
         """Three seeds that answer alike, as a probe's do: only the images' luck is left."""
         return [
-            {i: Answer("a", str(i), hit) for i, hit in enumerate((random.random(200) < accuracy).tolist())}
+            {i: Outcome("a", str(i), hit) for i, hit in enumerate((random.random(200) < accuracy).tolist())}
         ] * 3
 
     false_alarms = sum(
@@ -77,7 +77,7 @@ def test_equal_methods_are_seldom_told_apart_and_unequal_ones_are():
     gap, noise = difference(runs(0.9), runs(0.6), "score")
     assert gap > noise
     assert (
-        sum(low < 0.8 < high for low, high in (summarise(runs(0.8), "score")["interval"] for _ in range(200)))
+        sum(low < 0.8 < high for low, high in (summarise(runs(0.8), "score").interval for _ in range(200)))
         >= 182
     )
 

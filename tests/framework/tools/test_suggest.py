@@ -6,8 +6,8 @@ import torch
 
 import vx
 from helpers import cli, picture, read_csv, tiny_recipe, write_photos
-from vx.tools import backbone, init
-from vx.tools.choosing import choose
+from vx.tools import init
+from vx.workspace.choosing import choose
 
 
 def label_all(path):
@@ -31,11 +31,11 @@ def test_from_a_bare_folder_to_a_classifier(folder, trained):
     outcome = cli("init", folder, "--labels", "labels.csv")
     assert "12 labelled, 33 unlabelled" in outcome.err
     recipe = vx.check("recipe.toml")
-    assert recipe["model"]["architecture"] == backbone.MODEL["architecture"]
+    assert recipe["model"]["architecture"] == vx.check("default")["model"]["architecture"]
     assert recipe["stage"][0]["strategy"]["name"] == "label_propagation"
     run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16"])
     assert run.result["images"]["train"] == run.result["cross_validation"]["images"] == 12
-    assert run.result["test"] is None and "Cross-validated estimate" in run.score_titles().values()
+    assert run.result["test"] is None and run.accuracy("cross_validation")
     assert "cross-validated estimate" in cli("evaluate", run.folder).out
     assert vx.evaluate(run, write_photos("new", 5, start=100))["accuracy"] == 1
     assert "already exists" in cli("init", folder, "--labels", "labels.csv").err
@@ -62,10 +62,10 @@ def test_a_second_file_gets_the_first_ones_labels(folder, trained):
 def test_first_picks_cover_the_clusters_and_later_ones_go_where_labels_are_missing():
     torch.manual_seed(0)
     cluster = torch.tensor([0] * 200 + [1] * 60 + [2] * 20 + [3] * 20)
-    points = torch.eye(8)[cluster] + 0.05 * torch.randn(300, 8)
-    assert sorted(cluster[choose(points, points[:0], cluster[:0], 4, 0)].tolist()) == [0, 1, 2, 3]
+    points = torch.nn.functional.normalize(torch.eye(8)[cluster] + 0.05 * torch.randn(300, 8))
+    assert sorted(cluster[choose(points, points[:0], None, 4, 0)].tolist()) == [0, 1, 2, 3]
     taken = torch.tensor([0, 1, 200, 201])
-    assert sorted(cluster[choose(points, points[taken], cluster[taken], 2, 0)].tolist()) == [2, 3]
+    assert sorted(cluster[choose(points, points[taken], None, 2, 0)].tolist()) == [2, 3]
 
 
 def test_the_page_labels_from_the_keyboard_and_saves_the_csv(folder, trained, open_page):

@@ -15,17 +15,17 @@ from helpers import cli, same_weights, tiny_recipe, weights_of, write_recipe
 from vx.data import resident
 from vx.data.batches import Sampler
 from vx.data.images import Images
+from vx.inference.hardware import choose_hardware
 from vx.recipe.load import load_recipe
 from vx.runs.data import Data
-from vx.runs.prepare import set_up
-from vx.training.hardware import choose_hardware
+from vx.runs.setup import set_up
 
 
 @pytest.mark.parametrize("name", ["supervised", "simclr", "self_training", "fixmatch"])
 def test_a_step_never_reads_a_value_back(photos, name, monkeypatch):
     """Tensors on the meta device have no values, so whatever would wait for a GPU fails there."""
     recipe, meta = load_recipe(tiny_recipe(photos, name), {"split.labels_per_class": 4}), torch.device("meta")
-    strategy = set_up(recipe, Data(recipe), recipe.stages[0], None).strategy
+    strategy = set_up(recipe, Data(recipe), recipe.stages[0], {}).strategy
     streams = strategy.streams()
     strategy.to(meta)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It knows no meta device.
@@ -190,7 +190,7 @@ def test_scores_are_true_float32_whatever_the_caller_allowed(trained, photos, sh
 
 
 def test_a_containers_limit_on_cores_is_kept():
-    script = "import torch, vx.training.hardware as h; h.choose_hardware(); print(torch.get_num_threads())"
+    script = "import torch, vx.inference.hardware as h; h.choose_hardware(); print(torch.get_num_threads())"
     environment = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"} | {
         "LOKY_MAX_CPU_COUNT": "1"
     }

@@ -14,7 +14,7 @@ from helpers import picture, same_weights, split_of, tiny_recipe, weights_of, wr
 from vx.recipe.load import load_recipe
 from vx.recipe.schema import Train
 from vx.runs.data import Data
-from vx.runs.prepare import set_up
+from vx.runs.setup import set_up
 from vx.training.optimizer import build_optimizer, rate_factor
 from vx.training.statistics import fresh_statistics
 
@@ -271,9 +271,13 @@ def test_only_weight_matrices_decay_and_a_pretraining_stage_lowers_the_backbones
     model = {"name": "timm", "architecture": "test_vit", "pretrained": False}
     recipe = load_recipe(tiny_recipe(photos, "simclr", "supervised", model=model))
     data = Data(recipe)
-    first = set_up(recipe, data, recipe.stages[0], None)
-    second = set_up(recipe, data, recipe.stages[1], (first.card, first.strategy.model.state_dict()))
-    optimizer = build_optimizer(second.strategy, second.stage.train.optimizer, second.origin.pretrained)
+    first = set_up(recipe, data, recipe.stages[0], {})
+    second = set_up(
+        recipe, data, recipe.stages[1], {"simclr": (first.card, first.strategy.model.state_dict())}
+    )
+    optimizer = build_optimizer(
+        second.strategy, second.stage.train.optimizer, second.learner.start.pretrained, torch.float32
+    )
     groups = {p: group for group in optimizer.param_groups for p in group["params"]}
     for name, parameter in second.strategy.model.named_parameters():
         is_matrix = name.endswith("weight") and "norm" not in name

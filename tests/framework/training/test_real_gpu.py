@@ -8,7 +8,7 @@ import vx
 from helpers import cli, read_csv, tiny_recipe, write_recipe
 from vx.data.augment import DRAWS, augment
 from vx.data.transfer import to_float
-from vx.runs import stages
+from vx.runs import stage_folder
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
 
@@ -44,7 +44,7 @@ def test_each_precision_learns_and_resumes(device, precision, photos, monkeypatc
         pytest.skip("A CPU emulates float16 convolutions")
     recipe, write = (
         tiny_recipe(photos, {"strategy": "supervised", "precision": precision, "min_steps": 12}),
-        stages.write_model,
+        stage_folder.write_model,
     )
 
     def dying(path, *others):
@@ -53,7 +53,7 @@ def test_each_precision_learns_and_resumes(device, precision, photos, monkeypatc
         write(path, *others)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "write_model", dying)
+        patch.setattr(stage_folder, "write_model", dying)
         vx.run(recipe, out="run", device=device)
     assert vx.run(recipe, out="run", resume=True, device=device).accuracy() > 0.9
     assert "Resuming after epoch" in capsys.readouterr().err

@@ -1,0 +1,18 @@
+"""`vx export`."""
+
+from pathlib import Path
+
+import click
+
+import vx
+from vx.cli.options import PATH, device_option, run_argument
+from vx.console import plain
+
+
+@click.command()
+@run_argument
+@click.option("--out", type=PATH, default="model.onnx", show_default=True, help=".onnx, .safetensors or .pth")
+@device_option
+def export(run: Path, out: Path, device: str) -> None:
+    """Write RUN's model as ONNX, or its backbone's weights."""
+    click.echo(plain(vx.export(run, out, device=device)))

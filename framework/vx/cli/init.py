@@ -1,0 +1,37 @@
+"""`vx init`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import vx
+from vx.cli.options import (
+    PATH,
+    device_option,
+    groups_option,
+    label_column_option,
+    labels_option,
+    layout_option,
+)
+from vx.console import command_line, plain
+
+
+@click.command()
+@click.argument("folder", type=PATH)
+@labels_option
+@click.option("--unlabeled", type=PATH, help="A folder of more images, without labels.")
+@click.option("--out", type=PATH, default="recipe.toml", show_default=True)
+@click.option("--from-scratch", is_flag=True, help="Use no pretrained weights. This works offline.")
+@layout_option
+@label_column_option
+@groups_option
+@device_option
+def init(
+    folder: Path, labels: Path | None, unlabeled: Path | None, out: Path, from_scratch: bool, **options: Any
+) -> None:
+    """Write a recipe that suits FOLDER and this machine."""
+    path = vx.init(
+        folder, labels=labels, unlabeled=unlabeled, out=out, pretrained=not from_scratch, **options
+    )
+    click.echo(plain(f"Wrote {path}. Train it with: {command_line('run', path)}"))

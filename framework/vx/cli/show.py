@@ -1,0 +1,27 @@
+"""`vx show`."""
+
+import click
+
+from vx.console import plain, wrapped
+from vx.recipe.bundled import bundled_recipes, find_recipe
+
+
+@click.command()
+@click.argument("name")
+def show(name: str) -> None:
+    """Show a plugin's options, or a bundled recipe.
+
+    NAME is like strategies/simclr or recipes/quickstart.
+    """
+    from vx.tools.show import describe, find_component
+
+    if name.startswith("recipes/") or name in bundled_recipes():
+        click.echo(plain(find_recipe(name).read_text(encoding="utf-8")), nl=False)
+        return
+    text, options = describe(*find_component(name))
+    click.echo(click.wrap_text(plain(text), preserve_paragraphs=True))
+    for option, kind, default, help_text in options:
+        value = {"required": " (required)", "": ""}.get(default, f" = {default}")
+        click.echo(wrapped(f"\n{option}: {kind}{value}"))
+        if help_text:
+            click.echo(click.wrap_text(plain(help_text), initial_indent="    ", subsequent_indent="    "))

@@ -1,0 +1,43 @@
+"""The one cross-validation."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from vx.inference.decision import Decision
+
+FOLDS = 5
+
+
+class Folds:
+    """Groups are dealt by turns within each class. A group with several goes by its rarest."""
+
+    def __init__(self, classes: Sequence[set[str]], groups: Sequence[str]) -> None:
+        """For each image, the classes that its label names, and its group."""
+        sizes = Counter(name for names in classes for name in names)
+        pairs = {(name, group) for names, group in zip(classes, groups, strict=True) for name in names}
+        ordered = dict.fromkeys(
+            [*(group for *_, group in sorted((sizes[n], n, g) for n, g in pairs)), *groups]
+        )
+        self.fold_of = {group: position % FOLDS for position, group in enumerate(ordered)}
+        self.groups = groups
+        spread = Counter(name for name, _ in pairs)
+        # Without its only group, a class can't be named, so its images can't be judged.
+        self.lone_classes = sorted(name for name, count in spread.items() if count == 1)
+        self.judged = [row for row, names in enumerate(classes) if all(spread[name] > 1 for name in names)]
+        if len(spread) - len(self.lone_classes) < 2:
+            self.judged = []
+
+    def outside(self, fold: int, groups: Sequence[str]) -> Tensor:
+        """Which images of these groups may be learnt from while the fold is hidden."""
+        return torch.tensor([self.fold_of.get(group) != fold for group in groups], dtype=torch.bool)
+
+    def logits(self, features: Tensor, fit: Callable[[int], Decision]) -> Tensor:
+        """For each image, from the decision that `fit` makes without its fold."""
+        rows, parts = [], []
+        for fold in sorted(set(self.fold_of.values())):
+            rows.append((~self.outside(fold, self.groups)).nonzero()[:, 0])
+            parts.append(fit(fold).logits(features[rows[-1]]))
+        return torch.cat(parts)[torch.cat(rows).argsort()]

@@ -1,0 +1,65 @@
+"""Building a stage's strategy, with the other components and weights that its options name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vx.components.registry import Choice, WeightsSource, build_option, models, strategies
+from vx.errors import UserError
+from vx.inference.model import Model, place
+from vx.inference.provenance import Provenance
+from vx.inference.trained import Trained
+from vx.inference.weights import read_provenance
+from vx.runs.card import model_path
+from vx.runs.model_file import Saved, build_model, decision_of, read_model, rebuild
+from vx.training.strategy import Strategy
+from vx.training.task import Task
+
+
+@dataclass
+class Builder:
+    """For one stage. It notes the provenance of all weights that it hands out."""
+
+    earlier: Mapping[str, Saved]  # The best weights of each stage before.
+    download: bool = True
+    inherited: dict[str | Path, Provenance] = field(default_factory=dict)
+
+    def saved(self, source: str | Path) -> Saved:
+        return self.earlier[source] if isinstance(source, str) else read_model(model_path(source))
+
+    def load_pretrained(self, model: Model, choice: Choice) -> None:
+        if model.load_pretrained:
+            self.inherited |= {file: read_provenance(file) for file in choice.files() if file.is_file()}
+            if self.download:
+                model.load_pretrained()
+
+    def strategy(self, choice: Choice, model: Model, task: Task) -> Strategy:
+        offered = {"model": model, "task": task, "class_counts": task.class_counts}
+        strategy = strategies.build(choice, lambda value: self._option(value, task, offered), **offered)
+        if not isinstance(strategy, Strategy):
+            raise UserError(f"'{choice.name}' should be a subclass of vx.Strategy.")
+        return strategy
+
+    def _option(self, value: Any, task: Task, offered: dict[str, Any]) -> Any:
+        if isinstance(value, WeightsSource):
+            return self._trained(value.source, task)
+        if isinstance(value, Choice) and value.kind == models.kind:
+            return self._model(value, task)
+        return build_option(value, **offered)
+
+    def _model(self, choice: Choice, task: Task) -> Model:
+        model = build_model(choice, len(task.classes), task.labeled.size)
+        self.load_pretrained(model, choice)
+        return model
+
+    def _trained(self, source: str | Path | Choice, task: Task) -> Trained:
+        if isinstance(source, Choice):
+            model = self._model(source, task)
+            model.freeze()
+            return Trained(place(model.eval(), task.hardware.device), task.labeled.size, None)
+        card, weights = self.saved(source)
+        # What it teaches comes from its head too.
+        self.inherited[source] = card.provenance | Provenance(labeled=card.provenance.head)
+        model = place(rebuild(card, weights, source), task.hardware.device)
+        return Trained(model, card.image_size, decision_of(card, model) if card.has_head else None)

@@ -1,0 +1,142 @@
+"""Scores, their intervals, and how they are put in words. Nothing here needs torch."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from vx.errors import UserError, did_you_mean, plural
+
+Z95 = 1.959964
+# Each is a weighted mean of right answers. The number is balanced accuracy's share in it.
+METRICS = {"score": 0.5, "accuracy": 0.0, "balanced_accuracy": 1.0}
+
+
+def check_metric(name: str) -> str:
+    spelt = {"balanced": "balanced_accuracy"}.get(name, name.replace("-", "_"))
+    if spelt not in METRICS:
+        raise UserError(f"There is no metric '{name}'. {did_you_mean(name, METRICS)}")
+    return spelt
+
+
+def weights_of(metric: str, labels: Sequence[object]) -> list[float]:
+    """What each image counts for. They add up to 1."""
+    counts, balance = Counter(labels), METRICS[metric]
+    return [(1 - balance) / len(labels) + balance / (len(counts) * counts[label]) for label in labels]
+
+
+def by_group(
+    values: Sequence[float], weights: Sequence[float], groups: Sequence[str]
+) -> tuple[float, float, float]:
+    """A weighted mean, its variance if groups and not images are drawn, and the groups' typical weight."""
+    mean = math.fsum(value * weight for value, weight in zip(values, weights, strict=True))
+    excess: defaultdict[str, float] = defaultdict(float)
+    totals: defaultdict[str, float] = defaultdict(float)
+    for value, weight, group in zip(values, weights, groups, strict=True):
+        excess[group] += weight * (value - mean)
+        totals[group] += weight
+    return mean, sum(x * x for x in excess.values()), sum(x * x for x in totals.values())
+
+
+def interval(hits: Sequence[float], weights: Sequence[float], groups: Sequence[str]) -> list[float]:
+    """Wilson's 95% interval, on as many independent images as these are worth.
+
+    The images of a group tend to be right or wrong together. One imagined group that goes wholly the other
+    way keeps a faultless score from counting each of them. With no groups, this is the plain interval.
+    """
+    mean, variance, typical = by_group(hits, weights, groups)
+    mean = min(1.0, max(0.0, mean))
+    worth = min(len(hits), (mean * (1 - mean) + typical) / (variance + typical**2))
+    return wilson_interval(mean, worth)
+
+
+def wilson_interval(share: float, total: float) -> list[float]:
+    """Unlike the normal interval, it holds for few images and near 100%."""
+    centre = (share * total + Z95**2 / 2) / (total + Z95**2)
+    half = Z95 * math.sqrt(total * share * (1 - share) + Z95**2 / 4) / (total + Z95**2)
+    return [max(0.0, centre - half), min(1.0, centre + half)]
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    images: int
+
+    @classmethod
+    def of(cls, right: int, images: int, claimed: int) -> "ClassScores":
+        fractions = (right, claimed), (right, images), (2 * right, images + claimed)
+        precision, recall, f1 = (part / whole if whole else None for part, whole in fractions)
+        return cls(precision, recall, f1, images)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    accuracy: float
+    interval: list[float]
+    images: int
+    groups: int
+    balanced_accuracy: float
+    balanced_interval: list[float] | None
+    calibration_error: float
+    top5_accuracy: float | None = None
+    per_class: dict[str, ClassScores]
+    confusion: list[list[int]]  # Rows are true classes.
+
+    @property
+    def worst_class(self) -> str:
+        return min(
+            (name for name, row in self.per_class.items() if row.images),
+            key=lambda name: self.per_class[name].recall or 0,
+        )
+
+    @property
+    def largest_class(self) -> str:
+        return max(self.per_class, key=lambda name: self.per_class[name].images)
+
+    @property
+    def majority_accuracy(self) -> float:
+        return self.per_class[self.largest_class].images / self.images
+
+    @property
+    def sample(self) -> str:
+        return (
+            f"{self.images} images"
+            if self.groups == self.images
+            else f"{self.images} images in {plural(self.groups, 'group')}"
+        )
+
+    def remarks(self) -> list[str]:
+        """What accuracy alone would hide."""
+        worst = self.per_class[self.worst_class]
+        right = round(worst.images * (worst.recall or 0))
+        return [
+            f"Worst class: {self.worst_class}, with {right} of {worst.images} right",
+            f"Always answering the largest class, {self.largest_class}: {self.majority_accuracy:.1%}",
+        ]
+
+    def warnings(self) -> list[str]:
+        if self.accuracy <= self.majority_accuracy < 1:
+            return [f"Its accuracy is no better than always answering '{self.largest_class}'."]
+        if (self.per_class[self.worst_class].recall or 0) < 0.5 < self.accuracy:
+            return [f"It misses most images of '{self.worst_class}'."]
+        return []
+
+    def describe(self, title: str) -> str:
+        low, high = self.interval
+        balanced = f"Balanced accuracy, with every class counting the same: {self.balanced_accuracy:.1%}"
+        if self.balanced_interval:
+            balanced += " ({:.1%} to {:.1%})".format(*self.balanced_interval)
+        first = f"{title}: {self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}, {self.sample})"
+        return "\n  ".join([first, balanced, *self.remarks(), *self.warnings()])
+
+    def as_json(self) -> dict[str, Any]:
+        fields, worst = asdict(self), self.per_class[self.worst_class]
+        if self.top5_accuracy is None:
+            del fields["top5_accuracy"]
+        return fields | {
+            "worst_class": {"name": self.worst_class, "recall": worst.recall, "images": worst.images},
+            "majority": {"name": self.largest_class, "accuracy": self.majority_accuracy},
+        }

@@ -1,0 +1,24 @@
+"""Results are typed inside vx. Its public functions hand them out as `--json` prints them."""
+
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar
+
+
+class Result(Protocol):
+    def as_json(self) -> dict[str, Any]: ...
+
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Result)
+
+
+class ReturnsJson(Generic[P, R]):
+    """A decorator. The function itself stays at hand as `typed`."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self.typed = function
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: P.args, **options: P.kwargs) -> dict[str, Any]:
+        return self.typed(*arguments, **options).as_json()

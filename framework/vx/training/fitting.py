@@ -1,0 +1,52 @@
+"""A stage that fits a head at once, on a frozen backbone's features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from vx.data.images import Images
+from vx.inference.decision import Decision, linear_head
+from vx.inference.folds import Folds
+from vx.training.learner import Advance, Learner, Line
+from vx.training.strategy import HeadStrategy, Strategy
+from vx.training.task import Task
+
+
+class Fitter(Learner):
+    strategy: HeadStrategy
+    epochs = 1
+    memory_settings = ("image_size",)
+
+    def run_epoch(self, number: int, advance: Advance) -> Line:
+        model, task = self.strategy.model, self.strategy.task
+        images = self._rows(task)
+        features = task.embed(model, images)
+        weight, bias = self.strategy.fit(features, images.labels)
+        model.head.load_state_dict({"weight": weight, "bias": bias})
+        return {"loss": task.target.loss(Decision.of(model, task.target).logits(features), images.labels)}
+
+    def used_unlabeled(self) -> bool:
+        return self.strategy.uses_unlabeled and len(self.strategy.task.unlabeled) > 0
+
+    def cross_validate(
+        self, folds: Folds, pool_groups: Sequence[str], build: Callable[[Task], Strategy]
+    ) -> Tensor:
+        """Each fold gets a strategy of its own, which never sees an image of that fold's groups."""
+        task = self.strategy.task
+        features = task.embed(self.strategy.model, self._rows(task))
+
+        def fit(fold: int) -> Decision:
+            labeled, pool = folds.outside(fold, folds.groups), folds.outside(fold, pool_groups)
+            rest = replace(task, labeled=task.labeled[labeled], unlabeled=task.unlabeled[pool], withheld=True)
+            kept = features[torch.cat([labeled, pool])[: len(features)]]
+            return Decision(
+                linear_head(*cast(HeadStrategy, build(rest)).fit(kept, self._rows(rest).labels)), task.target
+            )
+
+        return folds.logits(features[: len(task.labeled)], fit)
+
+    def _rows(self, task: Task) -> Images:
+        return task.labeled + task.unlabeled if self.strategy.uses_unlabeled else task.labeled

@@ -1,0 +1,135 @@
+"""A folder's images, features and labels in memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vx.data.dataset import Sample, natural
+from vx.data.groups import Likeness
+from vx.data.images import PixelCache
+from vx.inference.decision import Decision, linear_head
+from vx.inference.encoder import Encoder
+from vx.inference.folds import Folds
+from vx.targets.target import Target, target_named
+from vx.workspace.choosing import choose
+
+CHEAP_SIZE = 32  # Enough to find unreadable files and copies.
+QUICK_PENALTY, DOUBT_PENALTY = 0.01, 0.1
+MIN_PER_CLASS = 5  # With fewer, the other images of a class say too little about one of them.
+ODDS = 6  # How many times likelier than the given label another answer has to be.
+
+
+@dataclass(frozen=True)
+class Doubt:
+    sample: Sample
+    suggested: str
+    confidence: float
+
+
+class Workspace:
+    """Images are embedded once, when they are first needed. With no encoder, it knows only pixels."""
+
+    def __init__(
+        self, samples: Sequence[Sample], encoder: Encoder | None, target_name: str = "one_class"
+    ) -> None:
+        self._encoder, self._target_name = encoder, target_name
+        self.pixels = PixelCache(samples, encoder.size if encoder else CHEAP_SIZE)
+        self.samples = list(self.pixels.keys)  # The readable ones.
+        # A blank label stands for an image that has been asked for, and not yet answered.
+        self.labels = {sample: sample.label for sample in self.samples if sample.label}
+        self._features: dict[Sample, Tensor] = {}
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.samples, self.pixels)
+
+    @cached_property
+    def groups(self) -> dict[Sample, str]:
+        return self.likeness.groups()
+
+    @property
+    def target(self) -> Target:
+        """With the classes that have labels so far."""
+        kind = target_named(self._target_name, [])
+        names = {name for label in set(self.labels.values()) if label for name in kind.classes_in(label)}
+        return target_named(self._target_name, sorted(names, key=natural))
+
+    def label(self, sample: Sample, label: str | None) -> None:
+        """None makes the image a candidate again."""
+        if label is None:
+            self.labels.pop(sample, None)
+        else:
+            self.labels[sample] = label
+
+    def features(self, samples: Sequence[Sample]) -> Tensor:
+        assert self._encoder, "This workspace has no encoder."
+        if missing := [sample for sample in samples if sample not in self._features]:
+            encoder, images = self._encoder, self._in_range.images(missing)
+            found = Encoder.for_images(encoder.model, images, encoder.hardware).features(images)
+            self._features.update(zip(missing, found, strict=True))
+        rows = [self._features[sample] for sample in samples]
+        return torch.stack(rows) if rows else torch.zeros(0, self._encoder.model.width)
+
+    def unit_features(self, samples: Sequence[Sample]) -> Tensor:
+        """Centred on the whole folder, and of length 1."""
+        return F.normalize(self.features(samples) - self._centre)
+
+    def refit(self) -> Decision | None:
+        """A quick head on `unit_features` from the labels so far, or None until two classes have one."""
+        target, known = self.target, [sample for sample, label in self.labels.items() if label]
+        if len(target.classes) < 2:
+            return None
+        labels = target.encode([self.labels[sample] for sample in known])
+        return Decision(linear_head(*target.fit(self.unit_features(known), labels, QUICK_PENALTY)), target)
+
+    def next(self, count: int, seed: int = 0) -> list[Sample]:
+        """The images most worth a label: one for each thing, or for each picture if those run out."""
+        for sets in (self.likeness.same_thing(), self.likeness.same_picture()):
+            candidates = [members[0] for members in sets if self.labels.keys().isdisjoint(members)]
+            if len(candidates) >= count:
+                break
+        if not candidates:
+            return []
+        points, taken = self.unit_features(candidates), self.unit_features(list(self.labels))
+        return [candidates[position] for position in choose(points, taken, self.refit(), count, seed)]
+
+    def doubts(self) -> list[Doubt]:
+        """Images that a head fitted on the other groups firmly disagrees with, surest first."""
+        target, sizes = self.target, Counter(self.labels.values())
+        samples = [sample for sample, label in self.labels.items() if label and sizes[label] >= MIN_PER_CLASS]
+        folds = Folds([target.classes_in(self.labels[s]) for s in samples], [self.groups[s] for s in samples])
+        if not folds.judged:
+            return []
+        features, labels = self.features(samples), target.encode([self.labels[sample] for sample in samples])
+        trusted = torch.ones(len(samples), dtype=torch.bool)
+
+        def fit(fold: int) -> Decision:
+            outside = folds.outside(fold, folds.groups)
+            rows = outside & trusted if (outside & trusted).any() else outside
+            return Decision(
+                linear_head(*target.fit(features[rows], labels[rows], DOUBT_PENALTY, True)), target
+            )
+
+        for _ in range(2):  # The second heads are fitted without the first ones' suspects.
+            logits = folds.logits(features, fit)
+            doubt = target.doubt(logits, labels)
+            trusted = doubt.exp() < ODDS
+        answers, confidence = target.decide(target.activate(logits))
+        names = target.decode(answers)
+        suspects = sorted((row for row in folds.judged if not trusted[row]), key=lambda row: -doubt[row])
+        return [Doubt(samples[row], names[row], round(confidence[row].item(), 4)) for row in suspects]
+
+    @cached_property
+    def _centre(self) -> Tensor:
+        return self.features(self.samples).mean(0)
+
+    @cached_property
+    def _in_range(self) -> PixelCache:
+        """Deep images are read on the encoder's own range if it has one, and else on one for all of them."""
+        own = self._encoder.pixel_range if self._encoder else "image"
+        return self.pixels.in_range(self.pixels.range_of(self.samples) if own == "image" else own)
