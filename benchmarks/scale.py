@@ -22,13 +22,15 @@ train = { image_size = 32, batch_size = 128, epochs = 1 }
 stage = [{ name = "only", strategy = "supervised" }]
 """
 READ = "import vx, pathlib; samples = vx.read_folder(pathlib.Path('photos').absolute()).train"
-CACHE = f"{READ}; from vx.data.images import PixelCache; PixelCache(samples, 32)"
+CACHE = f"{READ}; from vx.data.images import PixelCache; pixels = PixelCache(samples, 32)"
+COPIES = f"{CACHE}; from vx.data.groups import Likeness; Likeness(samples, pixels).groups()"
 STREAM = "import os, vx; os.environ['VX_CACHE_GB'] = '0.1'; vx.run('recipe.toml')"
 RUN = "-m vx run recipe.toml --set stage.only"
 STEPS = {
     "Scanning": ["-c", READ],
     "Caching": ["-c", CACHE],
     "Starting again": ["-c", CACHE],
+    "Starting again, and finding copies": ["-c", COPIES],
     "A run of one epoch": f"{RUN}.strategy=supervised --out runs/model".split(),
     "A SimCLR epoch, with kNN": f"{RUN}.strategy=simclr --set train.view_size=16".split(),
     "Propagation from 5 labels a class": [

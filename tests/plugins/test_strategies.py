@@ -8,6 +8,7 @@ from torch import nn
 import vx
 from helpers import same_weights, tiny_recipe, write_photos
 from vx.inference.weights import copy_weights
+from vx.targets.one_class import OneClass
 from vx_plugins.models.food11_cnn import food11_cnn
 
 
@@ -116,7 +117,10 @@ def test_simclr_needs_no_labels_and_invents_no_score():
 
 def head_strategy(name, labeled, classes, **options):
     task = SimpleNamespace(
-        classes=list(range(classes)), labeled=range(labeled), require_unlabeled=lambda: None
+        classes=list(range(classes)),
+        target=OneClass(list(range(classes))),
+        labeled=range(labeled),
+        require_unlabeled=lambda: None,
     )
     return vx.strategies.load(name)(vx.Model(nn.Identity(), 1, classes), task, **options)
 

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
@@ -58,10 +59,8 @@ class Option:
 
     @property
     def names_weights(self) -> bool:
-        return any(
-            inspect.isclass(hint) and issubclass(hint, NamesWeights)
-            for hint in (self.hint, *get_args(self.hint))
-        )
+        members = get_args(self.hint) if get_origin(self.hint) in (Union, UnionType) else (self.hint,)
+        return any(isinstance(hint, type) and issubclass(hint, NamesWeights) for hint in members)
 
 
 def options_of(factory: Factory) -> list[Option]:
@@ -98,7 +97,7 @@ class Checker:
     def settings(self, schema: type[S], table: object, place: str, others: Iterable[str] = ()) -> S | None:
         """`others` are keys of the same table that the caller checks itself."""
         try:
-            return schema.model_validate(table)
+            return schema.model_validate(table, context=self.base)
         except ValidationError as invalid:
             failures: dict[str, list[str]] = {}
             for error in invalid.errors():
@@ -142,8 +141,8 @@ class Checker:
             where = f"{place}.{option.name}"
             if isinstance(option.default, Choice):
                 nested[option.name] = self._nested(given.pop(option.name, {}), where, option.default)
-            elif option.names_weights and option.name in given:
-                nested[option.name] = self._source(given.pop(option.name), where)
+            elif option.names_weights and (option.name in given or isinstance(option.default, str)):
+                nested[option.name] = self._source(given.pop(option.name, option.default), where)
         plain = [option for option in options if option.name not in nested]
         for option in plain:  # A table changes only the settings that it names.
             if isinstance(option.default, BaseModel) and isinstance(given.get(option.name), dict):

@@ -5,11 +5,15 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vx.errors import UserError, did_you_mean
+
+if TYPE_CHECKING:
+    from vx.targets.target import Target
 
 Pixels = NDArray[np.uint8]
 
@@ -56,15 +60,18 @@ class Dataset:
     def samples(self) -> list[Sample]:
         return [sample for part in self.parts().values() for sample in part]
 
+    def label_kind(self) -> "Target":
+        from vx.targets.target import target_named  # Not above, since workers must do without torch.
+
+        return target_named(self.target, self.classes)
+
     def check(self) -> None:
         if not any(self.parts().values()):
             raise UserError("The dataset has no images.")
         known = set(self.classes)
         if len(known) < len(self.classes):
             raise UserError("The dataset lists a class twice.")
-        from vx.targets.target import target_named  # Not above, since workers must do without torch.
-
-        target = target_named(self.target, self.classes)
+        target = self.label_kind()
         for split, samples in self.parts().items():
             for sample in samples:
                 if split == "unlabeled" and sample.label is None:

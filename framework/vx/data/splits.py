@@ -10,7 +10,7 @@ from vx.data.hashes import digest
 from vx.data.images import PixelCache
 from vx.errors import UserError, plural, some
 from vx.recipe.schema import Split
-from vx.targets.target import Target, target_named
+from vx.targets.target import Target
 
 HELD_OUT = ("test", "validation")
 
@@ -28,7 +28,7 @@ def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int
     parts = {name: [s for s in samples if s in pixels.keys] for name, samples in dataset.parts().items()}
     likeness = Likeness([sample for part in parts.values() for sample in part], pixels, settings.find_groups)
     splits = Splits(parts, likeness.groups(), notes=_describe_likeness(likeness))
-    target = target_named(dataset.target, dataset.classes)
+    target = dataset.label_kind()
     _drop_leaks(splits)
     if len(dataset.classes) > 1:  # With one class, every answer would be right.
         shares = {name: 0 if dataset.parts()[name] else getattr(settings, name) for name in HELD_OUT}
@@ -99,7 +99,7 @@ def _hold_out(splits: Splits, target: Target, shares: Mapping[str, float], seed:
 
 
 def _classes_of(samples: list[Sample], target: Target) -> set[str]:
-    return {name for sample in samples for name in target.classes_in(str(sample.label))}
+    return set(target.tally(sample.label for sample in samples))
 
 
 def _drop_leaks(splits: Splits) -> None:

@@ -18,9 +18,8 @@ class Folds:
         """For each image, the classes that its label names, and its group."""
         sizes = Counter(name for names in classes for name in names)
         pairs = {(name, group) for names, group in zip(classes, groups, strict=True) for name in names}
-        ordered = dict.fromkeys(
-            [*(group for *_, group in sorted((sizes[n], n, g) for n, g in pairs)), *groups]
-        )
+        rarest_first = sorted(pairs, key=lambda pair: (sizes[pair[0]], pair))
+        ordered = dict.fromkeys([group for _, group in rarest_first] + list(groups))
         self.fold_of = {group: position % FOLDS for position, group in enumerate(ordered)}
         self.groups = groups
         spread = Counter(name for name, _ in pairs)

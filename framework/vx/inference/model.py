@@ -71,12 +71,18 @@ class Model(nn.Module):
 
     def layers(self, images: Tensor, names: Sequence[str]) -> list[Layer]:
         """These of `layer_names`, from one pass over the images."""
-        for name in set(names) - set(self.layer_names):
-            raise UserError(f"The model offers no layer '{name}'. {did_you_mean(name, self.layer_names)}")
+        if unknown := [name for name in names if name not in self.layer_names]:
+            raise UserError(
+                f"The model offers no layer '{unknown[0]}'. {did_you_mean(unknown[0], self.layer_names)}"
+            )
         outputs: dict[nn.Module, Tensor] = {}
         modules = [self.backbone.get_submodule(name) for name in names]
 
-        def keep(module: nn.Module, _: object, output: Tensor) -> None:
+        def keep(module: nn.Module, _: object, output: object) -> None:
+            if not isinstance(output, Tensor):
+                raise UserError(
+                    f"The layer {type(module).__name__} gives no single tensor, so it can't be read."
+                )
             outputs[module] = output.clone()  # The next layer may change it in place.
 
         with ExitStack() as hooks:
@@ -87,12 +93,16 @@ class Model(nn.Module):
 
     def _as_layer(self, output: Tensor) -> Layer:
         if output.ndim == 3:
-            tokens = output[:, self._prefix_tokens :]
-            patches = tokens.unflatten(1, (math.isqrt(tokens.shape[1]), -1))
-            return Layer(output[:, 0] if self._prefix_tokens else tokens.mean(1), patches)
-        patches = (
-            output.movedim(1, -1) if output.shape[2] == output.shape[3] else output
-        )  # Images are square.
+            count = output.shape[1]
+            # In some networks, the class token joins only after these layers.
+            fitting = [n for n in (self._prefix_tokens, 0) if math.isqrt(count - n) ** 2 == count - n]
+            if not fitting:
+                raise UserError(f"A layer's {count} tokens make no square of patches.")
+            prefix = fitting[0]
+            patches = output[:, prefix:].unflatten(1, (math.isqrt(count - prefix), -1))
+            return Layer(output[:, 0] if prefix else output.mean(1), patches)
+        is_channels_first = output.shape[2] == output.shape[3]  # Images are square.
+        patches = output.movedim(1, -1) if is_channels_first else output
         return Layer(patches.mean((1, 2)), patches)
 
     def freeze(self, through: str | None = None) -> None:

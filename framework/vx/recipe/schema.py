@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     InstanceOf,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -74,10 +75,10 @@ class Augment(Settings):
 
     @field_validator("extra", mode="before")
     @classmethod
-    def _are_plugins(cls, tables: Any) -> Any:
+    def _are_plugins(cls, tables: Any, info: ValidationInfo) -> Any:
         if not isinstance(tables, list | tuple):
             return tables
-        checker = Checker(Path.cwd())
+        checker = Checker(info.context or Path.cwd())
         chosen = [
             t if isinstance(t, Choice) else checker.component(augmentations, t, str(n))
             for n, t in enumerate(tables, 1)

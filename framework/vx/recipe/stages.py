@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from vx.components.options import Checker
+from vx.components.options import Checker, options_of
 from vx.components.registry import Choice, models, optimizers, strategies
 from vx.recipe.overrides import stage_name
 from vx.recipe.schema import Optimizer, Stage, Train
@@ -29,7 +29,9 @@ def check_stages(
         strategy = checker.component(strategies, table.get("strategy"), f"{place}.strategy")
         usual = getattr(strategies.load(strategy.name), "augment", None) if strategy else None
         own = {key: value for key, value in table.items() if key not in STAGE_KEYS}
-        train = _check_train(checker, _merge(_merge({"augment": dict(usual or {})}, defaults), own), place)
+        train = _check_train(
+            checker, _merge(_merge({"augment": dict(usual or {})}, _defaults_for(own, defaults)), own), place
+        )
 
         stated: dict[str, Any] = {}
         if table.get("init") is not None:
@@ -40,12 +42,22 @@ def check_stages(
             model_of[name] = stated["model"] = checker.component(
                 models, table["model"], f"{place}.model", inherited
             )
-            if "init" not in stated and model_of[name] != inherited:
-                start = None  # The weights of another model wouldn't fit.
+            start = stated.get("init")
         checker.stages.append(name)
         if strategy and train and (chosen := model_of[name]):
             stages.append(Stage(name, strategy, train, chosen, start, stated))
     return stages
+
+
+def _defaults_for(own: dict[str, Any], defaults: Any) -> Any:
+    """A stage with another optimizer inherits only the options that it has too."""
+    mine, shared = (_merge({}, table).get("optimizer") for table in (own, defaults))
+    if not (isinstance(mine, dict) and isinstance(shared, dict) and mine.get("name") in optimizers.names()):
+        return defaults
+    known = {
+        option.name for option in options_of(optimizers.load(mine["name"]))
+    } | Optimizer.model_fields.keys()
+    return defaults | {"optimizer": {key: value for key, value in shared.items() if key in known}}
 
 
 def _check_train(checker: Checker, table: Any, place: str) -> Train | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vx.components.registry import Choice, WeightsSource, build_option, models, strategies
+from vx.components.registry import REGISTRIES, Choice, WeightsSource, models
 from vx.errors import UserError
 from vx.inference.model import Model, place
 from vx.inference.provenance import Provenance
@@ -36,7 +36,7 @@ class Builder:
 
     def strategy(self, choice: Choice, model: Model, task: Task) -> Strategy:
         offered = {"model": model, "task": task, "class_counts": task.class_counts}
-        strategy = strategies.build(choice, lambda value: self._option(value, task, offered), **offered)
+        strategy = self._option(choice, task, offered)
         if not isinstance(strategy, Strategy):
             raise UserError(f"'{choice.name}' should be a subclass of vx.Strategy.")
         return strategy
@@ -46,7 +46,11 @@ class Builder:
             return self._trained(value.source, task)
         if isinstance(value, Choice) and value.kind == models.kind:
             return self._model(value, task)
-        return build_option(value, **offered)
+        if isinstance(value, Choice):
+            return REGISTRIES[value.kind].build(
+                value, lambda inner: self._option(inner, task, offered), **offered
+            )
+        return value
 
     def _model(self, choice: Choice, task: Task) -> Model:
         model = build_model(choice, len(task.classes), task.labeled.size)
@@ -56,10 +60,16 @@ class Builder:
     def _trained(self, source: str | Path | Choice, task: Task) -> Trained:
         if isinstance(source, Choice):
             model = self._model(source, task)
+            if not model.load_pretrained:
+                raise UserError(
+                    f"The model '{source.name}' has no pretrained weights, so it has nothing to teach."
+                )
             model.freeze()
-            return Trained(place(model.eval(), task.hardware.device), task.labeled.size, None)
+            return Trained(
+                place(model.requires_grad_(False).eval(), task.hardware.device), task.labeled.size, None
+            )
         card, weights = self.saved(source)
         # What it teaches comes from its head too.
         self.inherited[source] = card.provenance | Provenance(labeled=card.provenance.head)
-        model = place(rebuild(card, weights, source), task.hardware.device)
+        model = place(rebuild(card, weights, source).requires_grad_(False), task.hardware.device)
         return Trained(model, card.image_size, decision_of(card, model) if card.has_head else None)

@@ -29,14 +29,17 @@ class Data:
 
     def __init__(self, recipe: Recipe, record: ImageRecord | None = None) -> None:
         # Format 1 read some folders otherwise, so there the record says what is what.
-        is_older = record and record.format == 1
+        self.is_format_1 = record is not None and record.format == 1
         dataset = (
-            recorded_dataset(recipe.dataset, record) if record and is_older else load_dataset(recipe.dataset)
+            recorded_dataset(recipe.dataset, record)
+            if record and self.is_format_1
+            else load_dataset(recipe.dataset)
         )
         first = PixelCache(dataset.samples(), max(stage.train.image_size for stage in recipe.stages))
         unreadable = {sample.name: why for sample, why in first.unreadable.items()}
         check_readable(unreadable, len(unreadable) + len(first.keys))
         self.keys, self.aliases, self.record = first.keys, dataset.aliases, record
+        self.had_pool = bool(dataset.unlabeled)  # Held-out groups may yet take all of it.
         self.marks = first.marks()
         self.pixel_range: PixelRange
         if record:

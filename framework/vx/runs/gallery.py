@@ -59,7 +59,8 @@ def _describe_embedding(model: Model, data: Data, size: int, hardware: Hardware)
         return None
     features = F.normalize(Encoder.for_images(model, images, hardware).features(images))
     shown = nearest(features[:QUERIES], features, NEIGHBOURS + 1)[1].flatten().tolist()
-    labels = images.labels.tolist()
+    # The map colours each image by its first class.
+    labels = [row.index(True) if any(row) else -1 for row in data.target.indicators(images.labels).tolist()]
     return {
         "points": [[*point, label] for point, label in zip(_map(features), labels, strict=True)],
         "neighbours": [

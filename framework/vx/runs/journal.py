@@ -3,21 +3,17 @@
 import json
 import time
 from contextlib import suppress
-from operator import eq
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor
 
 from vx.components.registry import loggers
 from vx.console import duration, note
-from vx.errors import UserError, some
+from vx.errors import UserError
 from vx.files import write_text
 from vx.inference import processes
 from vx.recipe.schema import Recipe
 from vx.runs.logger import Logger
 from vx.runs.results import RunResult
-from vx.targets.target import Target
+from vx.runs.rounds import describe_round
 from vx.training.learner import Line
 
 QUIET_SECONDS = 2  # Epochs shorter than this don't all get a line in the terminal.
@@ -60,7 +56,9 @@ class Journal:
         self.lines.append(line)
         if self.seconds - self._saved > 1:
             self.save_if_free()
-        figures = {name: value for name, value in line.items() if isinstance(value, float)}
+        figures = {
+            name: value for name, value in line.items() if isinstance(value, int | float) and name != "epoch"
+        }
         for logger in self._loggers:
             logger.log(stage, line["epoch"], figures)
         is_due = line["epoch"] in (0, 1, epochs) or self.seconds - self._shown > QUIET_SECONDS
@@ -83,7 +81,10 @@ class Journal:
 
     def finish(self, result: RunResult) -> None:
         for logger in self._loggers:
-            logger.finish(result.as_json())
+            try:
+                logger.finish(result.as_json())
+            except Exception as error:  # The run is complete, whatever a logging service makes of it.
+                note(f"The logger {type(logger).__name__} failed at the end: {error}", "yellow")
 
     def close(self) -> None:
         for logger in self._loggers:
@@ -99,26 +100,3 @@ class Journal:
             pace = (line["seconds"] - first["seconds"]) / (line["epoch"] - first["epoch"])
             parts.append(f"{duration(pace * (epochs - line['epoch']))} left")
         return "  ".join(parts)
-
-
-def measure_round(labels: Tensor, truth: Tensor, target: Target) -> dict[str, Any]:
-    """Counts of a round of pseudo-labels, and their precision where the true classes are known."""
-    kept = target.is_labeled(labels)
-    checked = kept & target.is_labeled(truth)
-    right = sum(map(eq, target.decode(labels[checked]), target.decode(truth[checked])))
-    return {
-        "count": int(kept.sum()),
-        "of": len(labels),
-        "by_class": dict(zip(target.classes, target.count(labels).tolist(), strict=True)),
-        "precision": right / int(checked.sum()) if checked.any() else None,
-    }
-
-
-def describe_round(found: dict[str, Any]) -> str:
-    if not found["count"]:
-        return f"No pseudo-labels: none of {found['of']} images passed the threshold."
-    right = "" if found["precision"] is None else f", {found['precision']:.1%} right"
-    by_class = some((f"{name}: {count}" for name, count in found["by_class"].items()), 12)
-    text = f"Pseudo-labelled {found['count']} of {found['of']}{right} ({by_class})."
-    name, most = max(found["by_class"].items(), key=lambda item: item[1])
-    return f"{text} One class, {name}, takes nearly all of them." if most > 0.9 * found["count"] else text

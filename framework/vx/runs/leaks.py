@@ -12,8 +12,6 @@ from vx.runs.data import Data
 def check_unseen(inherited: Mapping[str | Path, Provenance], data: Data) -> None:
     """Raise if a file of weights knows held-out labels, and note one that saw only the images."""
     files = {source: provenance for source, provenance in inherited.items() if isinstance(source, Path)}
-    if data.record:  # It was checked when the run began.
-        return
     held_out, groups = [group for split in HELD_OUT for group in data.groups(split)], data.splits.groups
     for file, provenance in files.items():
         # Having learnt one image of a group, weights know the others too.

@@ -16,7 +16,9 @@ from vx.components.registry import LOCAL, Choice, models
 from vx.errors import UserError
 from vx.files import atomic
 from vx.inference.decision import Decision
-from vx.inference.model import Model
+from vx.inference.encoder import Encoder
+from vx.inference.hardware import Hardware
+from vx.inference.model import Model, place
 from vx.inference.provenance import KEY
 from vx.inference.weights import check_fit, fingerprint, load_weights
 from vx.recipe.schema import plain_values
@@ -85,3 +87,9 @@ def rebuild(card: Card, weights: Mapping[str, Tensor], origin: object) -> Model:
 
 def decision_of(card: Card, model: Model) -> Decision:
     return Decision.of(model, target_named(card.target, card.classes), card.temperature)
+
+
+def open_model(path: Path, hardware: Hardware) -> tuple[Card, Encoder]:
+    card, weights = read_model(path)
+    model = place(rebuild(card, weights, path), hardware.device)
+    return card, Encoder(model, card.image_size, card.pixel_range, hardware)

@@ -16,9 +16,10 @@ from vx.runs.data import Data
 from vx.runs.failures import explaining_failures
 from vx.runs.finish import finish
 from vx.runs.folder import Run
-from vx.runs.inputs import recipe_to_resume, record_inputs
+from vx.runs.inputs import record_inputs
 from vx.runs.journal import Journal
 from vx.runs.model_file import Saved
+from vx.runs.resuming import recipe_to_resume
 from vx.runs.setup import Setup, set_up
 from vx.runs.stage_folder import StageFolder
 from vx.runs.stages import train_stage
@@ -66,7 +67,9 @@ def _introduce(recipe: Recipe, data: Data) -> None:
     for remark in data.splits.notes:
         note(remark, "yellow")
     for name in {
-        choice.name for choice in recipe.choices() if REGISTRIES[choice.kind].hides_built_in(choice.name)
+        choice.name
+        for choice in (*recipe.choices(), *recipe.loggers)
+        if REGISTRIES[choice.kind].hides_built_in(choice.name)
     }:
         note(f"Using {name}, not vx's own of that name.", "yellow")
 

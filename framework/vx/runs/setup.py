@@ -60,11 +60,12 @@ def set_up(
             data.images("unlabeled", size),
             stage.train.augment,
             hardware,
-            withheld=not recipe.split.use_unlabeled,
+            withheld=data.had_pool or not recipe.split.use_unlabeled,
         )
         random_state = torch.get_rng_state()
         strategy = builder.strategy(stage.strategy, model, task)
-        is_random = not (saved or start.pretrained) or not torch.equal(random_state, torch.get_rng_state())
+        has_random_weights = not saved and not start.pretrained
+        strategy_drew_numbers = not torch.equal(random_state, torch.get_rng_state())
         if strategy.uses_labels and int((task.class_counts > 0).sum()) < 2:
             raise UserError(
                 "This strategy needs labelled images of two classes or more. Put them in a folder for each "
@@ -74,10 +75,11 @@ def set_up(
             model.freeze_statistics()  # Fine-tuning on few images gains several points from this.
         start = replace(start, has_head=start.has_head and strategy.makes_head)
         learner = learner_kind(strategy)(strategy, stage.train, data.images("validation", size), seed, start)
-        learner.drew_numbers |= is_random
+        learner.drew_numbers |= has_random_weights or strategy_drew_numbers
     except UserError as error:
         raise UserError(f"stage.{stage.name}: {error}") from error
-    check_unseen(builder.inherited, data)
+    if not data.is_format_1:  # Such a run passed the guard of its own day.
+        check_unseen(builder.inherited, data)
     card = Card(
         classes=data.classes,
         target=data.target_name,
@@ -96,7 +98,7 @@ def _build(stage: Stage, data: Data, saved: Saved | None) -> tuple[Model, int]:
     size = stage.train.image_size
     model = build_model(stage.model, len(data.classes), size)
     # Weights that were trained with the edges cut off fit only that size.
-    is_bound = (saved and saved[0].image_size == size) or (data.record and data.record.format == 1)
+    is_bound = (saved and saved[0].image_size == size) or data.is_format_1
     if (whole := size_for_patches(model, size)) != size and not is_bound:
         size, model = whole, build_model(stage.model, len(data.classes), whole)
     check_size(model, size)
@@ -129,6 +131,6 @@ def _learns_from(strategy: Strategy, data: Data) -> Provenance:
     taught = labeled if strategy.uses_labels else frozenset()
     if strategy.model.frozen:
         return Provenance(head=taught)
-    if type(strategy).streams is Strategy.streams:  # It trains on the labelled images alone.
+    if type(strategy).streams is Strategy.streams:  # Any other may take up the pool in a later epoch.
         pool = frozenset()
     return Provenance(labeled=taught, unlabeled=labeled | pool)

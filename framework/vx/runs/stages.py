@@ -8,8 +8,9 @@ from vx.data.store import Store
 from vx.inference import processes
 from vx.inference.weights import copy_weights
 from vx.runs.data import Data
-from vx.runs.journal import Journal, measure_round
+from vx.runs.journal import Journal
 from vx.runs.results import StageSummary
+from vx.runs.rounds import measure_round
 from vx.runs.setup import Setup
 from vx.runs.stage_folder import FinishedStage, StageFolder
 

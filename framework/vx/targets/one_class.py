@@ -30,8 +30,8 @@ class OneClass(Target):
     def is_labeled(self, encoded: Tensor) -> Tensor:
         return encoded != NO_LABEL
 
-    def count(self, encoded: Tensor) -> Tensor:
-        return encoded[self.is_labeled(encoded)].bincount(minlength=len(self.classes))
+    def indicators(self, encoded: Tensor) -> Tensor:
+        return encoded[:, None] == torch.arange(len(self.classes), device=encoded.device)
 
     def activate(self, logits: Tensor) -> Tensor:
         return logits.softmax(1)

@@ -1,7 +1,8 @@
 """The contract of a kind of label."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -35,8 +36,20 @@ class Target(ABC):
     def is_labeled(self, encoded: Tensor) -> Tensor: ...
 
     @abstractmethod
+    def indicators(self, encoded: Tensor) -> Tensor:
+        """[N, classes]: true where an image is of a class."""
+
     def count(self, encoded: Tensor) -> Tensor:
         """The images of each class."""
+        return self.indicators(encoded).sum(0)
+
+    def tally(self, labels: Iterable[str | None]) -> Counter[str]:
+        """The same from labels as text, also for classes that aren't known."""
+        return Counter(name for label in labels if label for name in self.classes_in(label))
+
+    def is_right(self, logits: Tensor, encoded: Tensor) -> Tensor:
+        answers, _ = self.decide(self.activate(logits))
+        return (self.indicators(answers) == self.indicators(encoded)).all(1)
 
     @abstractmethod
     def activate(self, logits: Tensor) -> Tensor:

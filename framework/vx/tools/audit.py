@@ -66,7 +66,8 @@ def audit(
     except UserError as error:
         notes.append(str(error))
     labelled = dataset.train + dataset.validation + dataset.test
-    encoder = _encoder(labelled, model, device, notes) if check_labels else None
+    counts = dataset.label_kind().tally(sample.label for sample in labelled)
+    encoder = _encoder(counts, model, device, notes) if check_labels else None
     workspace = Workspace(dataset.samples(), encoder, dataset.target)
     for sample in dataset.unlabeled:  # Their labels only measure pseudo-labels.
         workspace.label(sample, None)
@@ -83,9 +84,8 @@ def _dataset_of_recipe(target: Path, overrides: Overrides) -> Dataset:
 
 
 def _encoder(
-    labelled: list[Sample], model: str | os.PathLike[str] | None, device: str, notes: list[str]
+    counts: Counter[str], model: str | os.PathLike[str] | None, device: str, notes: list[str]
 ) -> Encoder | None:
-    counts = Counter(sample.label for sample in labelled)
     small = [name for name, count in counts.items() if count < MIN_PER_CLASS]
     if len(counts) - len(small) < 2:
         notes.append(f"Labels weren't checked: that takes two classes of {MIN_PER_CLASS} images or more.")

@@ -199,10 +199,11 @@ def _labelled(classifier: Classifier, dataset: Dataset, folder: Path) -> tuple[s
         raise UserError(
             f"{folder} has no labelled images. Sort them into class folders, or add --labels CSV."
         )
-    strange = sorted({str(sample.label) for sample in samples} - set(classifier.classes))
+    named = classifier.decision.target.tally(sample.label for sample in samples).keys()
+    strange = sorted(named - set(classifier.classes))
     spellings = {name.casefold() for name in classifier.classes}
     misspelt = [name for name in strange if name.casefold() in spellings and len(name) > 1]
-    if misspelt or not any(sample.label in classifier.classes for sample in samples):
+    if misspelt or named.isdisjoint(classifier.classes):
         names = misspelt or strange
         raise UserError(
             f"The model has no class {some(map(repr, names))}. {did_you_mean(names[0], classifier.classes)}"

@@ -1,7 +1,6 @@
 """`vx init`."""
 
 import os
-from collections import Counter
 from pathlib import Path
 from statistics import median
 
@@ -50,7 +49,7 @@ def init(
         groups=groups,
     )
     dataset.check()
-    counts = Counter(sample.label for sample in dataset.train)
+    counts = dataset.label_kind().tally(sample.label for sample in dataset.train)
     sizes = {split: len(samples) for split, samples in dataset.parts().items()}
     note(f"{describe_counts(len(counts), sizes)} They aren't opened until the run.")
     if counts:

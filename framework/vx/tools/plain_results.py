@@ -20,5 +20,9 @@ class ReturnsJson(Generic[P, R]):
         self.typed = function
         update_wrapper(self, function)
 
+    def __reduce__(self) -> str:
+        """It is pickled by its name, as a function is."""
+        return self.typed.__qualname__
+
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> dict[str, Any]:
         return self.typed(*arguments, **options).as_json()

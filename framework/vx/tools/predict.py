@@ -10,11 +10,9 @@ from torch import Tensor
 from vx.data.decode import Source
 from vx.data.inputs import Inputs, expand
 from vx.errors import Unreadable, UserError
-from vx.inference.encoder import Encoder
 from vx.inference.hardware import choose_hardware
-from vx.inference.model import place
 from vx.runs.card import model_path
-from vx.runs.model_file import decision_of, read_model, rebuild
+from vx.runs.model_file import decision_of, open_model
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,8 @@ class Classifier:
 
     def __init__(self, path: Path, device: str = "auto", precision: str = "float32") -> None:
         self.path, self.hardware = path, choose_hardware(device, precision)
-        self.card, weights = read_model(path)
-        self.model = place(rebuild(self.card, weights, path), self.hardware.device)
-        self.encoder = Encoder(self.model, self.card.image_size, self.card.pixel_range, self.hardware)
+        self.card, self.encoder = open_model(path, self.hardware)
+        self.model = self.encoder.model
         self.decision = decision_of(self.card, self.model)
 
     def __fspath__(self) -> str:

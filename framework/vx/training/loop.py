@@ -8,13 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from vx.data.batches import Batch, Sampler, Stream
+from vx.data.images import Images
 from vx.errors import UserError
 from vx.inference import processes
+from vx.recipe.schema import Train
 from vx.training.dry_run import breaks_bfloat16
-from vx.training.learner import Advance, Learner, Line
+from vx.training.learner import Advance, Learner, Line, StartingWeights
 from vx.training.optimizer import build_optimizer, load_optimizer_state, optimizer_state, rate_factor
 from vx.training.statistics import fresh_statistics
-from vx.training.strategy import Epoch
+from vx.training.strategy import Epoch, Strategy
 
 CHECK_EVERY = 50  # Steps between looks at the loss, each of which waits for the device.
 
@@ -22,12 +24,21 @@ CHECK_EVERY = 50  # Steps between looks at the loss, each of which waits for the
 class Trainer(Learner):
     memory_settings = ("batch_size", "image_size")
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self,
+        strategy: Strategy,
+        settings: Train,
+        validation: Images,
+        seed: tuple[int, ...],
+        start: StartingWeights,
+    ) -> None:
+        super().__init__(strategy, settings, validation, seed, start)
         self.epochs, self.drew_numbers = self.settings.epochs, True
         self._tried_sizes: set[int] = set()
         task = self.strategy.task
         self._try_sizes([task.augment.size or self.settings.view_size or task.labeled.size])
+        if type(strategy).before_epoch is Strategy.before_epoch:  # Then its streams are known already.
+            self._streams()
 
     def begin(self, checkpoint: dict[str, Any] | None = None) -> None:
         device, settings = self.hardware.device, self.settings

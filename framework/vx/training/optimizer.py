@@ -31,8 +31,12 @@ def build_optimizer(
             {"params": [p for p in members if p in exempt], "backbone": in_backbone, "weight_decay": 0.0}
         )
     optimizer = optimizers.build(settings.choice, groups=groups, dtype=dtype)
-    if not isinstance(optimizer, torch.optim.Optimizer):
-        raise UserError(f"The optimizer '{settings.name}' should return a torch.optim.Optimizer.")
+    if not isinstance(optimizer, torch.optim.Optimizer) or any(
+        "backbone" not in g for g in optimizer.param_groups
+    ):
+        raise UserError(
+            f"'{settings.name}' should return a torch.optim.Optimizer whose groups keep their keys."
+        )
     for group in optimizer.param_groups:
         group["peak_lr"] = group["lr"] * (factor if group["backbone"] else 1)
     return optimizer
@@ -55,9 +59,12 @@ def _exempt_from_decay(strategy: Strategy) -> set[nn.Parameter]:
 
 
 def optimizer_state(optimizer: torch.optim.Optimizer, strategy: Strategy) -> dict[str, Any]:
-    """Without its groups, which follow from the settings."""
+    """Numbered by `trained_parameters`, whatever the groups."""
     numbered = enumerate(trained_parameters(strategy))
-    return {"state": {number: optimizer.state[p] for number, p in numbered if p in optimizer.state}}
+    return {
+        "state": {number: optimizer.state[p] for number, p in numbered if p in optimizer.state},
+        "groups": [{k: v for k, v in group.items() if k != "params"} for group in optimizer.param_groups],
+    }
 
 
 def load_optimizer_state(optimizer: torch.optim.Optimizer, strategy: Strategy, saved: dict[str, Any]) -> None:
@@ -66,6 +73,8 @@ def load_optimizer_state(optimizer: torch.optim.Optimizer, strategy: Strategy, s
     parameters = trained_parameters(strategy)
     state = {places[parameters[number]]: values for number, values in saved["state"].items()}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    for group, values in zip(optimizer.param_groups, saved.get("groups", ()), strict=False):
+        group.update(values)
 
 
 def rate_factor(progress: float, settings: Train) -> float:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -44,16 +43,18 @@ class Knn:
     temperature: float = 0.1
     key: ClassVar[str] = "knn_accuracy"
 
-    def vote(self, features: Tensor, bank: Tensor, labels: Tensor, classes: int) -> Tensor:
-        """Log-probabilities [N, classes]."""
+    def vote(self, features: Tensor, bank: Tensor, indicators: Tensor) -> Tensor:
+        """Log-probabilities [N, classes], given the classes [bank, classes] of the labelled images."""
         similarity, found = nearest(F.normalize(features), F.normalize(bank), self.k)
         weights = (similarity / self.temperature).softmax(1)
         return (
-            torch.zeros(len(features), classes).scatter_add_(1, labels[found], weights).clamp_min(1e-9).log()
+            F.embedding_bag(found, indicators.float(), per_sample_weights=weights, mode="sum")
+            .clamp_min(1e-9)
+            .log()
         )
 
     def among(self, bank: Tensor, labels: Tensor, target: Target) -> Decision:
-        return Decision(partial(self.vote, bank=bank, labels=labels, classes=len(target.classes)), target)
+        return Decision(partial(self.vote, bank=bank, indicators=target.indicators(labels)), target)
 
     def decision(self, model: Model, task: Task) -> Decision:
         return self.among(task.exact.embed(model, task.labeled), task.labeled.labels, task.target)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -40,12 +41,12 @@ class Strategy(nn.Module):
         self._totals: dict[str, Tensor] = {}
         self._events: dict[str, Any] = {}
 
-    @property
+    @cached_property
     def makes_head(self) -> bool:
         """Whether its result can name classes. Declare it as a class attribute, or let `scoring` say."""
         return isinstance(self.scoring, Accuracy)
 
-    @property
+    @cached_property
     def uses_labels(self) -> bool:
         """Whether its weights learn from the labels. Declare it if that differs from `makes_head`."""
         return self.makes_head

@@ -26,7 +26,7 @@ class Task:
     unlabeled: Images
     augment: Augment
     hardware: Hardware
-    withheld: bool = False  # The user chose to train without the unlabelled images.
+    withheld: bool = False  # If there are no unlabelled images, that is no mistake of the user's.
 
     @property
     def classes(self) -> list[str]:

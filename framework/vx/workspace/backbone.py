@@ -10,16 +10,14 @@ from vx.inference.model import place
 from vx.recipe.load import default_recipe
 from vx.runs.builder import Builder
 from vx.runs.card import model_path
-from vx.runs.model_file import build_model, read_model, rebuild
+from vx.runs.model_file import build_model, open_model
 
 
 def open_encoder(run: str | os.PathLike[str] | None = None, device: str = "auto") -> Encoder:
     """That of a run or model file, or else that of the bundled recipe `default`."""
     hardware = choose_hardware(device)
     if run is not None:
-        card, weights = read_model(path := model_path(run))
-        model = rebuild(card, weights, path)
-        return Encoder(place(model, hardware.device), card.image_size, card.pixel_range, hardware)
+        return open_model(model_path(run), hardware)[1]
     stage = default_recipe().stages[0]
     with torch.random.fork_rng(devices=[]):
         model = build_model(stage.model, 1, stage.train.image_size)

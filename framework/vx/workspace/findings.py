@@ -1,6 +1,6 @@
 """What is wrong with a dataset."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -65,9 +65,12 @@ def examine(
         by_group[group].append(sample)
     likeness, groups = workspace.likeness, listed(by_group.values())
     identical = {members[0]: members for members in likeness.same_pixels()}
-    labelled = [entry for entry in entries.values() if entry.label]
-    counts = Counter((entry.label, entry.split) for entry in labelled)
-    sizes = Counter(entry.label for entry in labelled if entry.split == "train" or not dataset.train)
+    tally = dataset.label_kind().tally
+    counts = {
+        split: tally(sample.label for sample in dataset.parts()[split])
+        for split in ("train", "validation", "test")
+    }
+    sizes = counts["train"] or counts["validation"] + counts["test"]
     suspects = None
     if check_labels:
         suspects = [
@@ -77,8 +80,8 @@ def examine(
     return Findings(
         images={split: len(samples) for split, samples in dataset.parts().items()},
         classes={
-            name: {split: counts[name, split] for split in ("train", "validation", "test")}
-            for name in sorted({str(entry.label) for entry in labelled}, key=natural)
+            name: {split: each[name] for split, each in counts.items()}
+            for name in sorted(set().union(*counts.values()), key=natural)
         },
         imbalance=max(sizes.values()) / min(sizes.values()) if sizes else None,
         unreadable=[BadFile(sample.name, why) for sample, why in workspace.pixels.unreadable.items()],

@@ -1,6 +1,5 @@
 """A folder's images, features and labels in memory."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,8 +55,7 @@ class Workspace:
     def target(self) -> Target:
         """With the classes that have labels so far."""
         kind = target_named(self._target_name, [])
-        names = {name for label in set(self.labels.values()) if label for name in kind.classes_in(label)}
-        return target_named(self._target_name, sorted(names, key=natural))
+        return target_named(self._target_name, sorted(kind.tally(self.labels.values()), key=natural))
 
     def label(self, sample: Sample, label: str | None) -> None:
         """None makes the image a candidate again."""
@@ -100,8 +98,11 @@ class Workspace:
 
     def doubts(self) -> list[Doubt]:
         """Images that a head fitted on the other groups firmly disagrees with, surest first."""
-        target, sizes = self.target, Counter(self.labels.values())
-        samples = [sample for sample, label in self.labels.items() if label and sizes[label] >= MIN_PER_CLASS]
+        target = self.target
+        common = {name for name, size in target.tally(self.labels.values()).items() if size >= MIN_PER_CLASS}
+        samples = [
+            sample for sample, label in self.labels.items() if label and common & target.classes_in(label)
+        ]
         folds = Folds([target.classes_in(self.labels[s]) for s in samples], [self.groups[s] for s in samples])
         if not folds.judged:
             return []

@@ -46,6 +46,10 @@ class FixMatch(vx.Strategy):
         self.strong = task.augment.model_copy(
             update={key: getattr(strong, key) for key in strong.model_fields_set}
         )
+        if self.strong.size != task.augment.size:
+            raise vx.UserError(
+                "The strong view shares a batch with the labelled one, so it can't have its own size."
+            )
         self.average, self.pool = vx.Averaged(model, decay), task.unlabeled + task.labeled
         self.register_buffer("confidence", torch.tensor(1 / len(task.classes)))
         self.register_buffer("class_mean", torch.full((len(task.classes),), 1 / len(task.classes)))

@@ -14,5 +14,5 @@ class LinearProbe(vx.HeadStrategy):
         self.decay = decay
 
     def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        known = labels >= 0
-        return vx.fit_linear(features[known], labels[known], len(self.task.classes), self.decay)
+        known = self.task.target.is_labeled(labels)
+        return self.task.target.fit(features[known], labels[known], self.decay)

@@ -17,6 +17,6 @@ class Supervised(vx.Strategy):
 
     def forward(self, batch: vx.Batch) -> Tensor:
         logits = self.model(batch.images)
-        self.log("train_accuracy", logits.argmax(1) == batch.labels)
+        self.log("train_accuracy", self.task.target.is_right(logits.detach(), batch.labels))
         loss: Tensor = self.loss(logits, batch.labels)
         return loss

@@ -1,5 +1,7 @@
 """Options that name other components and weights, and plugins of the newer kinds."""
 
+import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 from torch import nn
 from torch.nn import functional as F
+from torchvision.models import resnet18
 
 import vx
 from helpers import same_weights, tiny_recipe, weights_of
@@ -28,6 +31,7 @@ def teachers():
         def __init__(self, model, task, *, teacher: vx.Trained):
             super().__init__(model, task)
             seen.append(teacher)
+            assert not any(parameter.requires_grad for parameter in teacher.model.parameters())
             features = task.embed(teacher.model, task.unlabeled.resized(teacher.image_size))
             answers = teacher.decision.answer(features).probabilities if teacher.decision else features[:, :3]
             self.register_buffer("answers", answers)
@@ -60,7 +64,13 @@ def test_a_teacher_may_be_a_run_or_a_model_and_passes_on_what_it_has_seen(photos
     assert vx.load(student).card.provenance.labeled > vx.load(trained).card.provenance.labeled
     with pytest.raises(vx.UserError, match="images that this run holds out"):
         vx.run(recipe(str(trained.folder)), {"split.seed": 1})
-    assert vx.run(recipe(TINY)).finished and teachers[-1].decision is None
+    with pytest.raises(vx.UserError, match="nothing to teach"):
+        vx.run(recipe(TINY))
+    torch.save(resnet18().state_dict(), "resnet.pth")
+    assert (
+        vx.run(recipe({"name": "resnet", "pretrained": "resnet.pth"})).finished
+        and teachers[-1].decision is None
+    )
     with pytest.raises(vx.UserError, match="'nobody' is no earlier stage or file"):
         vx.check(recipe("nobody"))
 
@@ -233,3 +243,45 @@ def test_a_card_is_read_without_torch(trained):
         [sys.executable, "-c", script, trained.folder / "model.safetensors"], text=True
     )
     assert out == "['blue', 'green', 'red'] False\n"
+
+
+def test_a_stage_that_names_its_model_starts_afresh_even_with_the_same_one(photos):
+    run = vx.run(tiny_recipe(photos, "supervised", {"strategy": "linear_probe", "model": {"width": 4}}))
+    assert run.result["stages"][1]["before"] is None
+
+
+def test_a_teacher_that_was_swapped_for_a_leaking_one_is_refused_on_a_resume(photos, trained, teachers):
+    shutil.copy(trained.folder / "model.safetensors", "teacher.safetensors")
+    recipe = tiny_recipe(photos, {"strategy": {"name": "imitate", "teacher": "teacher.safetensors"}})
+    run = vx.run(recipe, {"split.labels_per_class": 4})
+    (run.folder / "result.json").unlink()
+    shutil.copy(
+        vx.run(tiny_recipe(photos), {"split.seed": 1}).folder / "model.safetensors", "teacher.safetensors"
+    )
+    with pytest.raises(vx.UserError, match="images that this run holds out"):
+        vx.run(run.folder, out=run.folder, resume=True)
+
+
+def test_an_optimizer_with_state_in_its_groups_and_options_of_its_own(photos):
+    @vx.optimizers.register("slowing")
+    class Slowing(torch.optim.SGD):
+        """Each step is shorter than the last."""
+
+        def __init__(self, groups, *, lr: vx.Positive = 0.1, fade: vx.Fraction = 0.9):
+            super().__init__(groups, lr)
+            self.fade = fade
+
+        def step(self):
+            for group in self.param_groups:
+                group["scale"] = group.get("scale", 1) * self.fade
+                group["lr"] *= group["scale"]
+            super().step()
+
+    vx.testing.check_optimizer("slowing")
+    recipe = tiny_recipe(photos, {"strategy": "supervised", "optimizer": "adamw"})
+    recipe["train"]["optimizer"] = {"name": "slowing", "fade": 0.5, "lr": 0.2}
+    assert vx.check(recipe)["stage"][0]["optimizer"]["lr"] == 0.2
+
+
+def test_public_functions_can_go_to_other_processes():
+    assert pickle.loads(pickle.dumps(vx.evaluate)) is vx.evaluate

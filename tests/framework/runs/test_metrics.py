@@ -56,7 +56,7 @@ def test_temperature_undoes_overconfidence_but_needs_enough_images():
 def test_knn_matches_a_naive_vote(k):
     torch.manual_seed(k)
     queries, bank, labels = torch.randn(7, 5), torch.randn(12, 5), torch.arange(12) % 3
-    for query, votes in zip(queries, vx.Knn(k).vote(queries, bank, labels, 3), strict=True):
+    for query, votes in zip(queries, vx.Knn(k).vote(queries, bank, torch.eye(3)[labels]), strict=True):
         expected = torch.zeros(3)
         for similarity, label in sorted(zip(torch.cosine_similarity(query, bank), labels, strict=True))[-k:]:
             expected[label] += (similarity / 0.1).exp()
