@@ -43,7 +43,6 @@ class Candidates:
     """[images, count], the most similar first. `others` is -1 where an image has no more."""
 
     others: Tensor
-    similarity: Tensor
     _poses: Tensor  # Positions in views x turns.
 
     def poses(self, rows: Tensor, ranks: Tensor) -> Tensor:
@@ -71,7 +70,7 @@ class Sketches:
         bank = self.bank[: among and among * TURNS_KEPT]
         similarity, found = search(self.queries, bank, KEPT + TURNS_KEPT, PROBES)
         width = self.views * found.shape[1]
-        similarity, order = similarity.view(-1, width).sort(dim=1, descending=True, stable=True)
+        order = similarity.view(-1, width).argsort(dim=1, descending=True, stable=True)
         found, views = found.view(-1, width).gather(1, order), order // found.shape[1]
         rows, others = torch.arange(len(found))[:, None], found // TURNS_KEPT
         is_wanted = _is_first(others) & (others != rows)
@@ -79,7 +78,7 @@ class Sketches:
         found, views = found.gather(1, kept), views.gather(1, kept)
         turns = _RELATIVE[self.query_turns[rows * self.views + views], self.bank_turns[found]]
         others = others.where(is_wanted, -1).gather(1, kept)
-        return Candidates(others, similarity.gather(1, kept), views * len(TURNS) + turns)
+        return Candidates(others, views * len(TURNS) + turns)
 
 
 def _sketch(images: Tensor, view: Tensor) -> Tensor:
@@ -110,6 +109,7 @@ def _is_first(values: Tensor) -> Tensor:
 
 _cells = ((TURNS @ coordinates(SIDE) + 1) * SIDE / 2).long()
 _TURNED_PIXELS = _cells[:, 1] * SIDE + _cells[:, 0]
+# Any smooth pattern serves, so long as each of its eight turns is unlike the others.
 _x, _y, _ = coordinates(SIDE)
 _PATTERN = (
     (2.5 * _x).sin()

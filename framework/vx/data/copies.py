@@ -4,7 +4,7 @@ Two images are laid over each other, and their fine detail is compared. It must 
 does with the images' other look-alikes. So X-rays, or parts on a production line, stay apart.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ from vx.data.alignment import align, blur, detail, fine_mismatch, intricacy, is_
 from vx.data.candidates import KEPT, Candidates, Sketches
 from vx.data.precision import true_float32
 
+VERSION = 1  # Part of the key of cached matches. Raise it when a change here changes them.
 # Mismatches, from 0 for the same picture to 1 for unrelated ones.
 NOISE = 0.007
 COPY = 0.04
@@ -100,19 +101,19 @@ class _Search:
         near = min(most, KEPT // 2)
         limits = self.background(self.near, rows, [near, near * 3 // 2, 2 * near]) / MARGIN
         # Plain pictures, such as digits, agree by chance, so they must agree more closely.
-        intricate = torch.cat([intricacy(self.thumbnails[block].float()) for block in rows.split(BLOCK)])[
-            :, None
-        ]
+        intricate = self.of_each(intricacy, rows)[:, None]
         self.limits[rows] = limits.minimum(PLAIN * intricate + NOISE)
         # A long burst or a video fills the nearest places itself. It stands out from the set as a whole,
         # as parts on a line, which make up much of their set, don't.
         # Any two discs match like that, so a plain shape gets no such credit.
-        blank = torch.cat([is_mostly_blank(self.thumbnails[block].float()) for block in rows.split(BLOCK)])
-        crowded = (limits[:, FINE] < 1 / FAR_MARGIN) & ~blank
+        crowded = (limits[:, FINE] < 1 / FAR_MARGIN) & ~self.of_each(is_mostly_blank, rows)
         far = self.background(self.far, rows[crowded], [max(most, KEPT // 2)]) / FAR_MARGIN
         self.limits[rows[crowded]] = self.limits[rows[crowded]].maximum(
             far.minimum(FAR_PLAIN * intricate[crowded])
         )
+
+    def of_each(self, measure: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        return torch.cat([measure(self.thumbnails[block].float()) for block in rows.split(BLOCK)])
 
     def background(self, candidates: Candidates, rows: Tensor, ranks: list[int]) -> Tensor:
         """The best mismatch with the candidates at these ranks, or with the last ones of a shorter list."""
@@ -133,9 +134,7 @@ class _Search:
             fixed, moving = self.thumbnails[others[block]].float(), self.thumbnails[rows[block]].float()
             medium = detail(fixed, MEDIUM), detail(moving, MEDIUM)
             better = align(*medium, poses[block], steps=3)
-            fine, rough = (
-                fine_mismatch(fixed, moving, better),
-                mismatch(*medium, better).minimum(coarse[block]),
-            )
+            fine = fine_mismatch(fixed, moving, better)
+            rough = mismatch(*medium, better).minimum(coarse[block])
             mismatches[block] = torch.stack([fine, (fine * rough).clamp_min(0).sqrt()], 1)
         return mismatches

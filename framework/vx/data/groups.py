@@ -6,9 +6,9 @@ from dataclasses import astuple
 from pathlib import PurePosixPath
 
 from vx.cache import read_record, write_record
+from vx.data import copies, decode
 from vx.data.copies import NOISE, Match, find_matches, join
 from vx.data.dataset import Sample, natural
-from vx.data.decode import VERSION
 from vx.data.hashes import digest
 from vx.data.images import PixelCache
 
@@ -26,7 +26,7 @@ class Likeness:
         rows = [first[key] for key in sorted(first)]  # So that names and order change nothing.
         self._matches: list[Match] = []
         if search and len(rows) > 1:
-            name = digest(VERSION, sorted(first))
+            name = digest(decode.VERSION, copies.VERSION, sorted(first))
             found = read_record("copies", name)
             if found is None:
                 found = [astuple(match) for match in find_matches(images[rows].read("thumbnail"))]

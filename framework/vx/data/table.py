@@ -59,10 +59,30 @@ def plain_title(title: str) -> str:
 
 
 def read_table(path: Path, finder: FileFinder) -> Table:
-    """The delimiter and the file column are those that name the most images."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a labels file.")
     text = read_text(path)
+    delimiter, column, start = _find_file_column(path, text, finder)
+    header, first_line = _header(start, column, finder)
+    rows = _all_rows(path, text, delimiter, first_line)
+    if delimiter == SPACE and len(words := {len(row[1].split()) for row in rows}) == 1 and min(words) > 1:
+        # Every row has as many words, so they are columns.
+        rows = [Row(row.line, [row[0], *row[1].split()]) for row in rows]
+        header = rows[0] if header else None
+    if header:
+        rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat their header.
+    width = len((header or rows[0]).cells)
+    for row in rows:
+        if any(cell.strip() for cell in row.cells[width:]):
+            raise UserError(
+                f"{path}, line {row.line}: more cells than the first row has. Put quotes around text "
+                f"that holds {delimiter!r}."
+            )
+    return Table(path, delimiter, header, rows, column, width)
+
+
+def _find_file_column(path: Path, text: str, finder: FileFinder) -> tuple[str, int, list[Row]]:
+    """The delimiter and the column that name the most images, and the first rows as they then read."""
     starts = {delimiter: _first_rows(text, delimiter) for delimiter in DELIMITERS}
     merits = {
         (delimiter, column): _merit(rows, column, finder, delimiter)
@@ -92,22 +112,7 @@ def read_table(path: Path, finder: FileFinder) -> Table:
             f"{path}: no column names an image in the folder. Line {sample.line} begins with "
             f"'{sample[0][:60]}'. Each row should have a file's name or its path below the folder."
         )
-    header, first_line = _header(start, column, finder)
-    rows = _all_rows(path, text, delimiter, first_line)
-    if delimiter == SPACE and len(words := {len(row[1].split()) for row in rows}) == 1 and min(words) > 1:
-        # Every row has as many words, so they are columns.
-        rows = [Row(row.line, [row[0], *row[1].split()]) for row in rows]
-        header = rows[0] if header else None
-    if header:
-        rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat their header.
-    width = len((header or rows[0]).cells)
-    for row in rows:
-        if any(cell.strip() for cell in row.cells[width:]):
-            raise UserError(
-                f"{path}, line {row.line}: more cells than the first row has. Put quotes around text "
-                f"that holds {delimiter!r}."
-            )
-    return Table(path, delimiter, header, rows, column, width)
+    return delimiter, column, start
 
 
 def _parse(text: str, delimiter: str, first_line: int = 1, strict: bool = False) -> Iterator[Row]:
