@@ -53,19 +53,10 @@ def read_folder(
         placed = unwrap(without_group_folder(splits.get(split, {}), groups), known)
         named = {sample: name for sample, parts in placed.items() if (name := label_of(parts))}
         folders |= named if layout == "classes" else _if_classes(named, placed, rows, known, notes)
-    if (
-        sheet
-        and not sheet.label_columns
-        and not folders
-        and groups is True
-        and sheet.group_column is not None
-    ):
-        # With no other labels, a lone column called `subject` or `group` holds the classes.
-        sheet = read_sheet(sheet.table.path, samples, sheet.table.title(sheet.group_column))
+    if sheet and not folders and groups is True and (title := _lone_class_title(sheet)):
+        sheet = read_sheet(sheet.table.path, samples, title)
         rows = _rows(sheet)
-        notes.append(
-            f"Labels come from the column '{sheet.table.title(sheet.label_columns[0])}', the only one."
-        )
+        notes.append(f"Labels come from the column '{title}', the only one.")
     notes += sheet.notes if sheet else []
     notes += _describe_mix(folders, rows)
     group_of = name_groups(groups, sheet, splits, notes)
@@ -111,6 +102,14 @@ def _scan(root: Path, unlabeled: Path | None, labels: Path | None) -> tuple[Plac
         inside = {sample.source for sample in found}
         pool = {sample: parts for sample, parts in pool.items() if sample.source not in inside}
     return found, pool, scanner.notes()
+
+
+def _lone_class_title(sheet: Sheet) -> str | None:
+    """With no other labels, a column with one of these everyday titles holds classes, and not groups."""
+    if sheet.label_columns or sheet.group_column is None:
+        return None
+    title = sheet.table.title(sheet.group_column)
+    return title if title.casefold() in ("subject", "group", "case") else None
 
 
 def _rows(sheet: Sheet | None) -> dict[Sample, str]:

@@ -58,6 +58,8 @@ def read_sheet(
     sheet = Sheet(table, columns, groups, split)
     if not columns and groups is None and split is None:
         raise UserError(f"{path} names the images, but its label column is missing. Add one called 'label'.")
+    if not columns:
+        sheet.notes.append(f"{path.name} has no label column. If one holds the classes, {CHOOSE}.")
     unused = [table.title(c) for c in others if c not in (groups, split, *columns) and table.title(c)]
     if unused and len(columns) == 1 and not _no_answer(sheet):
         hint = " If one names patients or the like, give it as --groups." if groups is None else ""

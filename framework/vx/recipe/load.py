@@ -10,7 +10,7 @@ from vx.components.registry import Choice, datasets, loggers, models
 from vx.errors import UserError
 from vx.recipe.bundled import bundled_recipes, find_recipe
 from vx.recipe.migrations import migrate
-from vx.recipe.overrides import Overrides, apply_overrides
+from vx.recipe.overrides import Overrides, apply_overrides, flatten
 from vx.recipe.schema import Augment, General, Optimizer, Recipe, Split, Train
 from vx.recipe.stages import check_stages
 from vx.recipe.toml import read_tables
@@ -59,7 +59,7 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     checked = check_stages(checker, tables.get("train", {}), stages, model)
     checker.finish(subject)
     assert general and dataset and split and model
-    return Recipe(name, general, dataset, split, model, tuple(checked), logging, frozenset(_keys(tables)))
+    return Recipe(name, general, dataset, split, model, tuple(checked), logging, frozenset(flatten(tables)))
 
 
 def default_recipe() -> Recipe:
@@ -75,9 +75,3 @@ def _check_loggers(checker: Checker, keys: dict[str, Any]) -> tuple[Choice, ...]
         elif value is not False:
             chosen.append(checker.component(loggers, ({} if value is True else value) | {"name": name}, name))
     return tuple(choice for choice in chosen if choice)
-
-
-def _keys(value: object) -> set[str]:
-    if isinstance(value, dict):
-        return set(value).union(*map(_keys, value.values()))
-    return set().union(*map(_keys, value)) if isinstance(value, list) else set()

@@ -51,6 +51,16 @@ def stage_name(stage: Mapping[str, Any]) -> str:
     return unicodedata.normalize("NFC", str(stage.get("name", str(fallback).rpartition("/")[2])))
 
 
+def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Each value under the key that `--set` would give it."""
+    flat: dict[str, Any] = {}
+    for key, value in tables.items():
+        if key == "stage" and not prefix:
+            value = {stage_name(stage): stage for stage in value}
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
 def apply_overrides(tables: dict[str, Any], overrides: Overrides) -> None:
     settings = parse_overrides(overrides)
     # A setting for one stage beats a setting for all, whichever was typed first.

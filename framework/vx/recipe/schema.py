@@ -232,7 +232,7 @@ class Recipe:
     model: Choice
     stages: tuple[Stage, ...]
     loggers: tuple[Choice, ...] = ()
-    # The keys, at any depth, that weren't left to their defaults.
+    # The keys, as `--set` has them, that weren't left to their defaults.
     stated: frozenset[str] = field(default=frozenset(), compare=False)
 
     def as_table(self) -> dict[str, Any]:

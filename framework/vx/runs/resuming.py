@@ -1,13 +1,13 @@
 """Refusing to resume a run with another recipe than it began with."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from vx.console import command_line
 from vx.errors import UserError, some
 from vx.recipe.load import load_recipe
+from vx.recipe.overrides import flatten
 from vx.recipe.schema import FORMAT, Recipe
 from vx.recipe.toml import read_tables
 from vx.runs.folder import Run
@@ -19,15 +19,11 @@ def recipe_to_resume(run: Run, recipe: Recipe) -> Recipe:
     """The recipe that the run began with, on today's device. `recipe` must not differ from it."""
     path = run.folder / "recipe.toml"
     saved, is_older = load_recipe(path), read_tables(path).get("format") != FORMAT
-    before, now = (dict(_flatten(each.as_table())) for each in (saved, recipe))
+    before, now = _settings(saved), _settings(recipe)
     different = [key for key in before | now if before.get(key) != now.get(key)]
     changes = [key for key in different if not _may_change(key, saved, recipe)]
     if is_older:  # Defaults may have changed since.
-        changes = [
-            key
-            for key in changes
-            if "." not in key or (key in now and key.rpartition(".")[2] in recipe.stated)
-        ]
+        changes = [key for key in changes if "." not in key or _is_stated(key, recipe)]
     if changes:
         described = (f"{k} was {before.get(k, 'unset')} and is now {now.get(k, 'unset')}" for k in changes)
         raise UserError(
@@ -43,12 +39,12 @@ def _may_change(key: str, *recipes: Recipe) -> bool:
     return key.partition(".")[0] in logging or bool(SWITCH.fullmatch(key))
 
 
-def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if key == "stage" and not prefix:
-            yield "the list of stages", [stage["name"] for stage in value]
-            value = {stage["name"]: stage for stage in value}
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _settings(recipe: Recipe) -> dict[str, Any]:
+    return {"the list of stages": [stage.name for stage in recipe.stages]} | flatten(recipe.as_table())
+
+
+def _is_stated(key: str, recipe: Recipe) -> bool:
+    shared = re.sub(r"^stage\.[^.]+", "train", key)
+    return not recipe.stated.isdisjoint(
+        [key, shared, key.removesuffix(".name"), shared.removesuffix(".name")]
+    )

@@ -158,6 +158,7 @@ def test_any_table_that_a_csv_writer_saves_reads_back(seed):
         ("file,MRN,label\n1,007,x\n2,7.0,y", "x:007 y:007"),
         ("image,case,target,fold\n1,1,0,3\n2,0,1,4", "case:None target:None"),
         ("image,subject\n1,maths\n2,art", "maths:None art:None"),
+        ("image,patient_id\n1,p\n2,q", ""),
         ("img,defect\n1.png,defect\n2.png,ok", "defect:None ok:None"),
         ("file label patient\n1.png x p\n2.png y q", "x:p y:q"),
     ],
