@@ -29,7 +29,10 @@ RECIPES = {
         {"model.depth": 18, "train.batch_size": 128, "train.optimizer": SGD},
     ),
     "cnn": ("food11_cnn", {}),
-    "finetune": ("food11_cnn", {"model": {"name": "timm", "architecture": "resnet18.tv_in1k"}}),
+    "finetune": (
+        "food11_cnn",
+        {"model": {"name": "timm", "architecture": "resnet18.tv_in1k"}, "train.freeze_statistics": False},
+    ),
 }
 WARM_UP = 3  # Steps, and seconds at least.
 SECONDS = 8

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vx.console import note, progress
+from vx.data.dataset import Pixels
 from vx.data.decode import Decoded, Decoder, Source
 from vx.data.depth import PixelRange, is_ill_suited
 from vx.data.hashes import digest
@@ -68,20 +69,23 @@ class Encoder:
         def batches() -> Iterator[tuple[list[str], Tensor]]:
             for batch in self._decode((key, files[key], key) for key in missing):
                 failures.update((key, why) for key, why in batch if isinstance(why, Unreadable))
-                if good := {key: pixels for key, pixels in batch if isinstance(pixels, Tensor)}:
-                    yield list(good), torch.stack(list(good.values()))
+                if good := {key: pixels for key, pixels in batch if isinstance(pixels, np.ndarray)}:
+                    yield list(good), torch.from_numpy(np.stack(list(good.values())))
 
         self._fill(store, batches(), len(missing))
         read = [key for key in files if key in store]
         return failures | dict(zip(read, torch.from_numpy(store.read(read, "features")), strict=True))
 
-    def stream(self, sources: Iterable[Source]) -> Iterator[tuple[Source, Tensor | Unreadable]]:
-        """Each image with its features [width], or with the reason why it has none. Nothing is kept."""
+    def stream(
+        self, sources: Iterable[Source]
+    ) -> Iterator[tuple[list[tuple[Source, Unreadable | None]], Tensor]]:
+        """Batches of images, each with its fault if it has one, and the features of those that have none."""
         for batch in self._decode((source, _loaded(source), None) for source in sources):
-            good = [pixels for _, pixels in batch if isinstance(pixels, Tensor)]
-            rows = iter(self._runtime(torch.stack(good)) if good else ())
-            for source, pixels in batch:
-                yield source, pixels if isinstance(pixels, Unreadable) else next(rows)
+            good = [pixels for _, pixels in batch if isinstance(pixels, np.ndarray)]
+            features = (
+                self._runtime(torch.from_numpy(np.stack(good))) if good else torch.zeros(0, self.model.width)
+            )
+            yield [(source, why if isinstance(why, Unreadable) else None) for source, why in batch], features
 
     def layers(self, images: Images, names: Sequence[str]) -> Iterator[list[Layer]]:
         """These layers' outputs on the device, a batch at a time, since patches are too large to keep."""
@@ -97,7 +101,7 @@ class Encoder:
 
     def _decode(
         self, items: Iterable[tuple[T, Source, str | None]]
-    ) -> Iterator[list[tuple[T, Tensor | Unreadable]]]:
+    ) -> Iterator[list[tuple[T, Pixels | Unreadable]]]:
         """On threads, ahead of the network. Each item is a name, an image and the hash that it must have."""
         decode = Decoder(self.size, self.pixel_range)
         mine, theirs = tee(items)
@@ -107,7 +111,7 @@ class Encoder:
         while batch := list(islice(decoded, self._step)):
             yield batch
 
-    def _square(self, image: Decoded) -> Tensor:
+    def _square(self, image: Decoded) -> Pixels:
         if image.bounds and not self._has_warned and is_ill_suited(image.bounds, self.pixel_range):
             self._has_warned = True
             found, known = ("{:g} to {:g}".format(*bounds) for bounds in (image.bounds, self.pixel_range))
@@ -115,7 +119,7 @@ class Encoder:
                 f"An image has values from {found}, and the model's range is {known}. Is it in other units?",
                 "yellow",
             )
-        return torch.tensor(image.squares[0])
+        return image.squares[0]
 
     def _open_cache(self, keys: Iterable[str]) -> Store:
         weights = {

@@ -62,22 +62,23 @@ class Classifier:
 
     def features(self, images: Inputs) -> Iterator[tuple[Source, Tensor | Unreadable]]:
         """Each image with its features [width], or with the reason why it has none."""
-        return self.encoder.stream(expand(images))
+        for batch, features in self.encoder.stream(expand(images)):
+            rows = iter(features)
+            yield from ((source, fault or next(rows)) for source, fault in batch)
 
     def _answers(self, sources: Iterable[Source], top_k: int, min_confidence: float) -> Iterator[Prediction]:
-        for source, features in self.encoder.stream(sources):
-            file = str(source) if isinstance(source, Path) else None
-            if isinstance(features, Unreadable):
-                yield Prediction(file, error=str(features))
-                continue
-            answers = self.decision.answer(features[None], min_confidence)
-            chances, numbers = (
-                v[:top_k].tolist() for v in answers.probabilities[0].sort(descending=True, stable=True)
-            )
-            top = tuple(
-                (self.classes[number], chance) for number, chance in zip(numbers, chances, strict=True)
-            )
-            yield Prediction(file, answers.labels[0], answers.confidence[0], top)
+        for batch, features in self.encoder.stream(sources):
+            answers = self.decision.answer(features, min_confidence)
+            chances, numbers = answers.probabilities.sort(dim=1, descending=True, stable=True)
+            names = ([self.classes[number] for number in row] for row in numbers[:, :top_k].tolist())
+            rows = zip(answers.labels, answers.confidence, names, chances[:, :top_k].tolist(), strict=True)
+            for source, fault in batch:
+                file = str(source) if isinstance(source, Path) else None
+                if fault:
+                    yield Prediction(file, error=str(fault))
+                else:
+                    label, confidence, likeliest, theirs = next(rows)
+                    yield Prediction(file, label, confidence, tuple(zip(likeliest, theirs, strict=True)))
 
 
 def load(run: str | os.PathLike[str], *, device: str = "auto", precision: str = "float32") -> Classifier:

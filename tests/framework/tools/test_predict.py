@@ -37,6 +37,11 @@ def test_a_bad_file_shifts_no_row(trained):
     assert [row["label"] for row in rows] == ["blue", "blue", "", "green", "green", "red", "red"]
 
 
+def test_a_batch_of_only_bad_files(trained):
+    Path("bad.jpg").touch()
+    assert [answer.error for answer in vx.load(trained).predict("bad.jpg")] == ["an empty file"]
+
+
 def test_formats_top_k_and_min_confidence(trained, photos):
     lines = cli("predict", trained.folder, photos / "red", "--json", "--top-k", 9).out.splitlines()
     answers = [json.loads(line) for line in lines]
