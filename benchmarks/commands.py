@@ -22,19 +22,22 @@ INPUTS = {"60 small": (60, 3, None), "120 of 12 MP": (120, 3, (4000, 3000)), "10
 RECIPE = """
 dataset = { name = "folder", root = "photos" }
 model = { name = "small_net", width = 16 }
-train = { image_size = 64, epochs = 1 }
+train = { image_size = 64, epochs = 1, min_steps = 1 }
 """
 STEPS = {
     "init": ("init photos --out new.toml", lambda: vx.init("photos", out="other.toml")),
     "check": ("check recipe.toml", lambda: vx.check("recipe.toml")),
-    "preview": ("preview recipe.toml", lambda: vx.preview("recipe.toml")),
+    "preview": ("preview recipe.toml", lambda: vx.preview("recipe.toml", out="other.png")),
     "run": ("run recipe.toml --out runs/model", lambda: vx.run("recipe.toml")),
     "run again": ("run recipe.toml", lambda: vx.run("recipe.toml")),
     "compare again": (
         "compare recipe.toml --seeds 2",
         lambda: vx.compare("recipe.toml", seeds=2, out="runs/b"),
     ),
-    "audit": ("audit photos --model runs/model", lambda: vx.audit("photos", model="runs/model")),
+    "audit": (
+        "audit photos --model runs/model",
+        lambda: vx.audit("photos", model="runs/model", out="a.html"),
+    ),
     "suggest": (
         "suggest photos --count 20 --model runs/model",
         lambda: vx.suggest("photos", 20, model="runs/model", out="other.csv"),
@@ -42,8 +45,8 @@ STEPS = {
     "evaluate": ("evaluate runs/model", lambda: vx.evaluate("runs/model")),
     "predict": ("predict runs/model photos", lambda: vx.load("runs/model").predict("photos")),
     "embed": ("embed runs/model photos --out e.npz", lambda: vx.embed("runs/model", "photos")),
-    "export": ("export runs/model", lambda: vx.export("runs/model")),
-    "report": ("report runs/model", lambda: vx.report("runs/model")),
+    "export": ("export runs/model", lambda: vx.export("runs/model", "other.onnx")),
+    "report": ("report runs/model", lambda: vx.report("runs/model", out="r.html")),
 }
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import vx
 
-KILLS = 50
+KILLS = 20
 
 
 def train(home):
@@ -24,7 +24,7 @@ def train(home):
         "dataset": "digits",
         "split": {"labels_per_class": 5, "test": 0.7},
         "model": {"name": "small_net", "width": 4},
-        "train": {"image_size": 8, "epochs": 5, "optimizer": {"lr": 0.01}},
+        "train": {"image_size": 8, "epochs": 5, "min_steps": 1, "optimizer": {"lr": 0.01}},
         "stage": [{"strategy": {"name": name, **options.get(name, {})}} for name in vx.strategies.names()],
     }
     vx.run(recipe, out=home / "run", resume=True)

@@ -1,5 +1,6 @@
 """The model file: safetensors weights, and a JSON card that says how to use them."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -46,8 +47,14 @@ def build_model(choice: Choice, classes: int, image_size: int) -> Model:
 
 def write_model(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:
     sealed = card.model_copy(update={"sha256": fingerprint(dict(weights))})
+    content = memoryview(save(dict(weights), {"vx": sealed.model_dump_json(), KEY: card.provenance.dump()}))
+    # safetensors writes its metadata in a random order, and the same model should be the same bytes.
+    length = int.from_bytes(content[:8], "little")
+    header = json.loads(bytes(content[8 : 8 + length]))
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode()
+    text += b" " * (-len(text) % 8)
     with atomic(path) as file:
-        file.write(save(dict(weights), {"vx": sealed.model_dump_json(), KEY: card.provenance.dump()}))
+        file.writelines([len(text).to_bytes(8, "little"), text, content[8 + length :]])
 
 
 def read_model(path: Path) -> Saved:

@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 import vx
 from helpers import REPOSITORY, picture, read_csv, split_of, tiny_recipe, weights_of
+from vx.runs.model_file import read_model, write_model
 
 FIXTURES = REPOSITORY / "tests" / "fixtures"
 
@@ -39,6 +40,13 @@ def test_the_run_folder_is_as_documented(trained):
     assert trained.result["format"] == 2 and trained.result["stages"][-1]["best"] == trained.accuracy(
         "validation"
     )
+
+
+def test_the_same_model_is_the_same_bytes(trained):
+    path = trained.folder / "model.safetensors"
+    for _ in range(10):
+        write_model(Path("again.safetensors"), *read_model(path))
+        assert Path("again.safetensors").read_bytes() == path.read_bytes()
 
 
 def test_a_model_file_stands_alone(trained, monkeypatch):
