@@ -62,8 +62,9 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     return Recipe(name, general, dataset, split, model, tuple(checked), logging, frozenset(flatten(tables)))
 
 
-def default_recipe() -> Recipe:
-    return load_recipe(bundled_recipes()["default"])
+def default_tables() -> dict[str, Any]:
+    """The bundled recipe `default`, unchecked, so that reading it imports no plugin."""
+    return read_tables(bundled_recipes()["default"])
 
 
 def _check_loggers(checker: Checker, keys: dict[str, Any]) -> tuple[Choice, ...]:

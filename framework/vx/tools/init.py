@@ -15,7 +15,7 @@ from vx.errors import UserError, some
 from vx.files import write_text
 from vx.inference.hardware import choose_hardware
 from vx.recipe.bundled import recipes_folder
-from vx.recipe.load import default_recipe
+from vx.recipe.load import default_tables
 from vx.recipe.toml import as_toml
 
 # With fewer labels, holding 30% out would cost accuracy and still give a score with a wide interval.
@@ -86,7 +86,7 @@ def init(
         sizes=sizes,
         can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,
         pretrained=pretrained,
-        default=default_recipe().stages[0],
+        default=default_tables(),
         on_gpu=on_gpu,
         pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 250_000) // total)),
     )
