@@ -1,7 +1,7 @@
 """Whether groups keep a run's score honest: VX_DATA=... python benchmarks/groups.py WORK_FOLDER
 
 VX_DATA/domains/NAME holds train/, test/, train.csv and test.csv (file,label,group), with no group on both
-sides. `vx init`'s recipe is run with 5 split seeds, and its own score is set beside its score on test/.
+sides. `vx init`'s recipe is run with held-out splits of 5 seeds, and its score set beside that on test/.
 """
 
 import csv
@@ -13,6 +13,7 @@ import vx
 from measuring import print_row
 
 SEEDS = range(5)
+SPLIT = {"split.validation": 0.1, "split.test": 0.2}
 WAYS = {
     "The `group` column": {},
     "Found by vx": {"dataset.groups": False},
@@ -44,7 +45,12 @@ def main(work):
             vx.init(home / "train", labels=home / "train.csv", out=recipe)
         for number, (way, settings) in enumerate(WAYS.items()):
             runs = [
-                vx.run(recipe, settings | {"split.seed": s}, out=work / f"{name}-{number}-{s}", resume=True)
+                vx.run(
+                    recipe,
+                    SPLIT | settings | {"split.seed": s},
+                    out=work / f"{name}-{number}-{s}",
+                    resume=True,
+                )
                 for s in SEEDS
             ]
             own = [run.result["test"] for run in runs]

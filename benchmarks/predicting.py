@@ -56,7 +56,7 @@ def agree(folder, *runs):
     import onnxruntime
 
     for run in runs:
-        answers, scores = vx.load(run).predict(folder), vx.evaluate(run, folder)
+        answers, scores = vx.load(run).predict(folder, always_answer=True), vx.evaluate(run, folder)
         with tempfile.TemporaryDirectory() as scratch:
             session = onnxruntime.InferenceSession(vx.export(run, Path(scratch) / "model.onnx"))
         metadata = session.get_modelmeta().custom_metadata_map

@@ -13,6 +13,7 @@ TABLES = {
     "At the top": schema.General,
     "`[split]`": schema.Split,
     "`[train]` and each stage": schema.Train,
+    "`[delivery]`": schema.Delivery,
     "`optimizer`": schema.Optimizer,
     "`augment`": schema.Augment,
 }

@@ -11,7 +11,8 @@ import vx
 from helpers import tiny_recipe, write_photos
 from vx.components.registry import REGISTRIES
 
-# The hub's client reads these as it is imported. No test may find pretrained weights.
+# The hub's client reads these as it is imported. No test may find pretrained weights in this process.
+ONLINE = dict(os.environ)
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no-hub-cache")))
 
 
@@ -29,6 +30,12 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("VX_DATA", str(tmp_path / ".data"))
     for registry in REGISTRIES.values():
         monkeypatch.setattr(registry, "_registered", {})
+
+
+@pytest.fixture(scope="session")
+def online():
+    """The environment that the tests were started in, for a process that may reach the hub."""
+    return ONLINE
 
 
 @pytest.fixture(scope="session")

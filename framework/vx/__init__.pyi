@@ -28,6 +28,7 @@ from .data.neighbours import nearest as nearest
 from .errors import UserError as UserError
 from .errors import did_you_mean as did_you_mean
 from .files import data_dir as data_dir
+from .inference.blend import fit_blend as fit_blend
 from .inference.model import Averaged as Averaged
 from .inference.model import Layer as Layer
 from .inference.model import Model as Model

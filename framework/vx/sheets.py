@@ -22,6 +22,10 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
+def probability_titles(classes: Iterable[str]) -> list[str]:
+    return [f"p_{name}" for name in classes]
+
+
 def write_rows(file: IO[str], rows: Iterable[Sequence[object]]) -> None:
     csv.writer(file, lineterminator="\n").writerows([escape(cell) for cell in row] for row in rows)
 

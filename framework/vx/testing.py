@@ -221,7 +221,7 @@ def _learner(kind: Choice | type[Strategy], optimizer: Optimizer, shift: int = 0
         strategies.load(kind.name) if isinstance(kind, Choice) else kind, "augment", Strategy.augment
     )
     pool = images[18:].with_labels(target.encode([None] * 24))
-    task = Task(target, images[:12], pool, augment, Hardware(torch.device("cpu")))
+    task = Task(target, images[:12], pool, images.keys[:12], augment, Hardware(torch.device("cpu")))
     layers = (nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     model = Model(nn.Sequential(*layers), 8, len(CLASSES), layers=["0", "2"])
     strategy = Builder({}).strategy(kind, model, task) if isinstance(kind, Choice) else kind(model, task)

@@ -135,10 +135,12 @@ def test_propagation_matches_the_closed_form():
     )
     weights += weights.T.clone()
     graph = weights / (weights.sum(0) * weights.sum(1, keepdim=True)).sqrt()
-    seeds = torch.zeros(40, 3).index_put_((torch.arange(4), labels[:4]), torch.tensor([1, 0.5, 0.5, 1]))
+    seeds = torch.zeros(40, 3).index_put_(
+        (torch.arange(4), labels[:4]), torch.tensor([1, 0.5, 0.5, 1]).sqrt()
+    )
     expected = torch.linalg.solve(torch.eye(40) - 0.8 * graph, seeds)
     spread = head_strategy("label_propagation", 4, 3, neighbours=5, reach=0.8).spread(features, labels)
-    torch.testing.assert_close(spread, expected / expected.sum(1, keepdim=True), atol=5e-3, rtol=0)
+    torch.testing.assert_close(spread, expected, atol=5e-3, rtol=0)
 
 
 @pytest.mark.parametrize("sizes", [(200, 200, 200), (520, 60, 20)])
@@ -153,6 +155,20 @@ def test_propagation_beats_the_probe_also_when_classes_are_imbalanced(sizes):
             weight, bias = head_strategy(name, 0, 3).fit(features, labels)
             accuracy[name] += ((features @ weight.T + bias).argmax(1) == truth).float().mean()
     assert accuracy["label_propagation"] > accuracy["linear_probe"]
+
+
+def test_propagation_keeps_the_class_shares_and_leaves_strays_out():
+    torch.manual_seed(0)
+    truth = torch.arange(4).repeat_interleave(torch.tensor([500, 60, 40, 300]))
+    features = torch.tensor([3.5, 3.5, 3.5, 12])[truth, None] * torch.eye(32)[truth] + torch.randn(900, 32)
+    labels, answers = truth.where((torch.arange(900) % 20 == 0) & (truth < 3), -1), []
+    for count in (600, 900):
+        strategy = head_strategy("label_propagation", 0, 3)
+        weight, bias = strategy.fit(features[:count], labels[:count])
+        answers.append((features[:600] @ weight.T + bias).argmax(1))
+    assert (strategy.take_logs()[1]["pseudo_labels"][600:] == -1).all()
+    assert (answers[0] == answers[1]).float().mean() > 0.99
+    assert abs(int((answers[1] == 0).sum()) - 500) < 20
 
 
 @pytest.mark.parametrize("adaptive", [False, True])

@@ -51,20 +51,35 @@ def evaluate(run: Path, folder: Path | None, as_json: bool, **options: Any) -> N
     click.echo(wrapped(scores.describe(title)))
     if scores.top5_accuracy is not None:
         click.echo(f"  Top-5 accuracy: {percent(scores.top5_accuracy)}")
+    if scores.auc is not None:
+        click.echo(f"  AUC, as a mean over the classes: {scores.auc:.3f}")
+    if (point := scores.operating_point) and point.auc is not None:
+        click.echo(wrapped(f"  AUC of all the others against {point.normal}: {point.auc:.3f}"))
     click.echo(f"  Calibration error: {percent(scores.calibration_error)}\n")
     rows = (
-        (name, *map(percent, (c.precision, c.recall, c.f1)), c.images) for name, c in scores.per_class.items()
+        (
+            name,
+            *map(percent, (c.precision, c.recall, c.specificity, c.f1)),
+            "-" if c.auc is None else f"{c.auc:.3f}",
+            c.images,
+        )
+        for name, c in scores.per_class.items()
     )
-    print_table(("Class", "Precision", "Recall", "F1", "Images"), rows)
+    print_table(("Class", "Precision", "Sensitivity", "Specificity", "F1", "AUC", "Images"), rows)
     click.echo()
     _print_confusion(scores)
     if found.other_classes:
         click.echo("\nNot in the scores, since the model has no such class:")
         taken = (
-            (name, other.images, some(f"{label} ({count})" for label, count in other.taken_for.items()))
+            (
+                name,
+                other.images,
+                percent(other.rejected),
+                some(f"{label} ({count})" for label, count in other.taken_for.items()),
+            )
             for name, other in found.other_classes.items()
         )
-        print_table(("Class", "Images", "Taken for"), taken)
+        print_table(("Class", "Images", "Rejected", "Best guess"), taken)
 
 
 def _print_confusion(scores: Scores) -> None:

@@ -23,6 +23,11 @@ from vx.console import command_line, plain
 @click.option("--unlabeled", type=PATH, help="A folder of more images, without labels.")
 @click.option("--out", type=PATH, default="recipe.toml", show_default=True)
 @click.option("--from-scratch", is_flag=True, help="Use no pretrained weights. This works offline.")
+@click.option("--minutes", type=float, help="Spend about this long trying larger models and fine-tuning.")
+@click.option("--normal", metavar="CLASS", help="A class, such as good parts, to answer only when sure.")
+@click.option(
+    "--recall", type=float, metavar="SHARE", help="The share of everything else to catch.  [default: 0.95]"
+)
 @layout_option
 @label_column_option
 @groups_option

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 from rich.cells import cell_len, set_cell_size
@@ -22,7 +22,7 @@ from vx.cli.options import (
 from vx.console import note, plain, progress
 from vx.errors import UserError
 from vx.outputs import Output
-from vx.sheets import write_rows
+from vx.sheets import probability_titles, write_rows
 
 if TYPE_CHECKING:
     from vx.tools.predict import Prediction
@@ -42,6 +42,10 @@ SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
 @click.option(
     "--min-confidence", type=click.FloatRange(0, 1), default=0.0, help="Answer 'unknown' below this."
 )
+@click.option("--probabilities", is_flag=True, help="Give every class's probability.")
+@click.option(
+    "--always-answer", is_flag=True, help="Name a class even for an image unlike all the training images."
+)
 @click.option("--precision", type=PRECISIONS, default="float32", show_default=True)
 @device_option
 def predict(
@@ -51,9 +55,10 @@ def predict(
     form: str | None,
     as_json: bool,
     top_k: int,
-    min_confidence: float,
+    probabilities: bool,
     precision: str,
     device: str,
+    **options: Any,
 ) -> None:
     """Classify image files and folders with RUN's model."""
     output = check_target(out) if out else None
@@ -62,9 +67,13 @@ def predict(
     elif not form:
         form = SUFFIXES[out.suffix.lower()] if out else "table"
     classifier = vx.load(run, device=device, precision=precision)
-    answers = classifier.stream(paths, top_k=top_k, min_confidence=min_confidence)
+    if (
+        probabilities and form == "table"
+    ):  # A column for each class wouldn't fit, so they go one below another.
+        top_k = len(classifier.classes)
+    answers = classifier.stream(paths, top_k=top_k, probabilities=probabilities, **options)
     with output.open("w") if output else nullcontext(sys.stdout) as file:
-        write_predictions(file, answers, form, classifier.classes, top_k)
+        write_predictions(file, answers, form, classifier.classes, top_k, probabilities)
     if out:
         click.echo(plain(out))
 
@@ -76,17 +85,20 @@ def check_target(out: Path) -> Output:
 
 
 def write_predictions(
-    file: IO[str], answers: Iterable["Prediction"], form: str, classes: list[str], top_k: int
+    file: IO[str], answers: Iterable["Prediction"], form: str, classes: list[str], top_k: int, in_full: bool
 ) -> None:
     answers, top_k = _reporting(answers, file.isatty()), min(top_k, len(classes))
     if form == "jsonl":
         for answer in answers:
             fields = asdict(answer) | {"top": [{"label": name, "confidence": p} for name, p in answer.top]}
+            if not in_full:
+                del fields["probabilities"]
             file.write(json.dumps(fields) + "\n")
     elif form == "csv":
         others = [f"{column}_{rank}" for rank in range(2, top_k + 1) for column in ("label", "confidence")]
-        write_rows(file, [["file", "label", "confidence", *others]])
-        write_rows(file, ([a.file, *_cells(a, top_k, "{:.6f}")] for a in answers))
+        shown = classes if in_full else []
+        write_rows(file, [["file", "label", "confidence", *others, *probability_titles(shown)]])
+        write_rows(file, ([a.file, *_cells(a, top_k, "{:.6f}"), *_chances(a, shown)] for a in answers))
     else:
         widths = [max(cell_len(plain(name)) for name in (*classes, "unreadable")), len("Confidence")]
         file.write(_aligned(["Label", "Confidence"], widths, "File"))
@@ -102,6 +114,10 @@ def _cells(answer: "Prediction", top_k: int, number: str) -> list[str]:
         return [""] * 2 * top_k
     ranked = [(str(answer.label), answer.top[0][1]), *answer.top[1:]]
     return [cell for name, chance in ranked for cell in (name, number.format(chance))]
+
+
+def _chances(answer: "Prediction", classes: list[str]) -> list[str]:
+    return [f"{answer.probabilities[name]:.6f}" if answer.probabilities else "" for name in classes]
 
 
 def _aligned(cells: list[str], widths: list[int], last: str) -> str:

@@ -82,12 +82,18 @@ def deal(classes: Mapping[str, set[str]], shares: Mapping[str, float], seed: int
     return dealt
 
 
+def classes_by_group(
+    samples: list[Sample], groups: Mapping[Sample, str], target: Target
+) -> dict[str, set[str]]:
+    classes: defaultdict[str, set[str]] = defaultdict(set)
+    for sample in samples:
+        classes[groups[sample]] |= target.classes_in(str(sample.label))
+    return classes
+
+
 def _hold_out(splits: Splits, target: Target, shares: Mapping[str, float], seed: int) -> None:
     labelled, splits.parts["train"] = splits.parts["train"], []
-    classes: defaultdict[str, set[str]] = defaultdict(set)
-    for sample in labelled:
-        classes[splits.groups[sample]] |= target.classes_in(str(sample.label))
-    dealt = deal(classes, shares, seed)
+    dealt = deal(classes_by_group(labelled, splits.groups, target), shares, seed)
     for sample in labelled:
         splits.parts[dealt[splits.groups[sample]]].append(sample)
     _drop_leaks(splits)

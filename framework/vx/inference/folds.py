@@ -1,7 +1,9 @@
 """The one cross-validation."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -21,7 +23,8 @@ class Folds:
         rarest_first = sorted(pairs, key=lambda pair: (sizes[pair[0]], pair))
         ordered = dict.fromkeys([group for _, group in rarest_first] + list(groups))
         self.fold_of = {group: position % FOLDS for position, group in enumerate(ordered)}
-        self.groups = groups
+        self.groups, self._classes, self._is_halved = groups, classes, False
+        self.numbers = sorted(set(self.fold_of.values()))
         spread = Counter(name for name, _ in pairs)
         # Without its only group, a class can't be named, so its images can't be judged.
         self.lone_classes = sorted(name for name, count in spread.items() if count == 1)
@@ -33,10 +36,28 @@ class Folds:
         """Which images of these groups may be learnt from while the fold is hidden."""
         return torch.tensor([self.fold_of.get(group) != fold for group in groups], dtype=torch.bool)
 
+    def halved(self) -> Self:
+        """The same folds, each taught by half as many groups of each class."""
+        twin = copy.copy(self)
+        twin._is_halved = True
+        return twin
+
+    def teaching(self, fold: int) -> Tensor:
+        """Which of its own images are learnt from while the fold is hidden."""
+        outside = self.outside(fold, self.groups)
+        if not self._is_halved:
+            return outside
+        met, is_kept = Counter[str](), dict[str, bool]()
+        for row in outside.nonzero()[:, 0].tolist():
+            if self.groups[row] not in is_kept:
+                is_kept[self.groups[row]] = any(met[name] % 2 == 0 for name in self._classes[row])
+                met.update(self._classes[row])
+        return torch.tensor([is_kept.get(group, False) for group in self.groups])
+
     def logits(self, features: Tensor, fit: Callable[[int], Decision]) -> Tensor:
         """For each image, from the decision that `fit` makes without its fold."""
         rows, parts = [], []
-        for fold in sorted(set(self.fold_of.values())):
+        for fold in self.numbers:
             rows.append((~self.outside(fold, self.groups)).nonzero()[:, 0])
             parts.append(fit(fold).logits(features[rows[-1]]))
         return torch.cat(parts)[torch.cat(rows).argsort()]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from vx.data.transfer import memory_format
 from vx.errors import UserError, did_you_mean
+from vx.inference.pooling import LAST, PARTS, layers_to_read, pool
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -32,7 +33,7 @@ class Model(nn.Module):
 
     vx calls `load_pretrained` only when training starts afresh, so a saved model opens offline.
     `layers` names the backbone's modules that are worth reading, first to last. In a transformer,
-    `prefix_tokens` come before the patches.
+    `prefix_tokens` come before the patches. `parts` has the name and width of each part of the features.
     """
 
     mean: Tensor
@@ -53,6 +54,7 @@ class Model(nn.Module):
         super().__init__()
         self.backbone, self.width, self.load_pretrained = backbone, width, load_pretrained
         self.layer_names, self._prefix_tokens = list(layers), prefix_tokens
+        self.parts = {LAST: width}
         self.head = nn.Linear(width, max(classes, 1))
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(3, 1, 1))
@@ -61,8 +63,10 @@ class Model(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """[B, 3, size, size] from 0 to 1 -> [B, width]."""
-        features: Tensor = self.backbone((images - self.mean) / self.std)
-        return features
+        if not self.pooled:
+            return self._read(images, ())[0]
+        last, layers = self._read(images, layers_to_read(self.layer_names))
+        return torch.cat([last.float(), *pool([layer.patches for layer in layers])], 1)
 
     def forward(self, images: Tensor) -> Tensor:
         """[B, 3, size, size] from 0 to 1 -> logits [B, classes]."""
@@ -75,6 +79,24 @@ class Model(nn.Module):
             raise UserError(
                 f"The model offers no layer '{unknown[0]}'. {did_you_mean(unknown[0], self.layer_names)}"
             )
+        return self._read(images, names)[1]
+
+    @property
+    def pooled(self) -> bool:
+        """Whether its features hold pooled patches of several layers, after the backbone's own."""
+        return len(self.parts) > 1
+
+    def pool_layers(self, size: int) -> None:
+        """Widen the features so, with a new head. A model that offers no layers stays as it is."""
+        if self.layer_names and not self.pooled:
+            blank = torch.zeros(1, 3, size, size, device=self.mean.device)
+            with evaluating(self):
+                layers = self.layers(blank, layers_to_read(self.layer_names))
+            self.parts |= {name: layer.patches.shape[3] for name, layer in zip(PARTS, layers, strict=True)}
+            self.width = sum(self.parts.values())
+            self.head = nn.Linear(self.width, self.head.out_features, device=self.mean.device)
+
+    def _read(self, images: Tensor, names: Sequence[str]) -> tuple[Tensor, list[Layer]]:
         outputs: dict[nn.Module, Tensor] = {}
         modules = [self.backbone.get_submodule(name) for name in names]
 
@@ -86,10 +108,10 @@ class Model(nn.Module):
             outputs[module] = output.clone()  # The next layer may change it in place.
 
         with ExitStack() as hooks:
-            for module in modules:
+            for module in dict.fromkeys(modules):
                 hooks.enter_context(module.register_forward_hook(keep))
-            self.features(images)
-        return [self._as_layer(outputs[module]) for module in modules]
+            last = self.backbone((images - self.mean) / self.std)
+        return last, [self._as_layer(outputs[module]) for module in modules]
 
     def _as_layer(self, output: Tensor) -> Layer:
         if output.ndim == 3:

@@ -7,18 +7,19 @@ from typing import Any
 
 from vx.components.options import Checker, Settings
 from vx.components.registry import Choice, datasets, loggers, models
-from vx.errors import UserError
+from vx.errors import UserError, did_you_mean
 from vx.recipe.bundled import bundled_recipes, find_recipe
 from vx.recipe.migrations import migrate
 from vx.recipe.overrides import Overrides, apply_overrides, flatten
-from vx.recipe.schema import Augment, General, Optimizer, Recipe, Split, Train
+from vx.recipe.schema import Augment, Delivery, General, Optimizer, Recipe, Split, Train
 from vx.recipe.stages import check_stages
 from vx.recipe.toml import read_tables
 
-TABLES = ("dataset", "split", "model", "train", "stage")
+TABLES = ("dataset", "split", "model", "train", "stage", "delivery")
 
 SCHEMAS: dict[str, type[Settings]] = {
     "split": Split,
+    "delivery": Delivery,
     "train": Train,
     "train.optimizer": Optimizer,
     "train.augment": Augment,
@@ -57,9 +58,16 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
     split = checker.settings(Split, tables.get("split", {}), "split")
     model = checker.component(models, tables.get("model"), "model")
     checked = check_stages(checker, tables.get("train", {}), stages, model)
+    delivery = checker.settings(Delivery, tables.get("delivery", {}), "delivery")
+    for stage in delivery.best_of if delivery else ():
+        if stage not in checker.stages:
+            checker.complain(
+                "delivery.best_of", f"There is no stage '{stage}'. {did_you_mean(stage, checker.stages)}"
+            )
     checker.finish(subject)
-    assert general and dataset and split and model
-    return Recipe(name, general, dataset, split, model, tuple(checked), logging, frozenset(flatten(tables)))
+    assert general and dataset and split and model and delivery
+    stated = frozenset(flatten(tables))
+    return Recipe(name, general, dataset, split, model, tuple(checked), delivery, logging, stated)
 
 
 def default_tables() -> dict[str, Any]:

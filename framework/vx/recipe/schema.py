@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from vx.components.options import Checker, Count, Fraction, NonNegative, Positive, Settings, stated_settings
-from vx.components.registry import Choice, WeightsSource, augmentations, optimizers
+from vx.components.registry import Choice, WeightsSource, augmentations, optimizers, strategies
 
 FORMAT = 2
 DEVICE_NAME = re.compile(r"auto|cpu|mps|cuda(:\d{1,3})?")
@@ -136,6 +136,11 @@ class Train(Settings):
         default="auto",
         description="Keep BatchNorm's statistics. `auto` does when a pretrained model learns from labels.",
     )
+    hold_back: Annotated[float, Field(ge=0, lt=1)] = Field(
+        default=0.0,
+        description="A share of the labelled groups that this stage doesn't see, so that a head fitted after "
+        "it can still be cross-validated.",
+    )
     validate_every: Count = Field(
         default=1, description="Epochs between validations. The last epoch is always scored."
     )
@@ -173,6 +178,20 @@ class Split(Settings):
         if self.validation + self.test >= 1:
             raise ValueError("validation and test should add up to less than 1")
         return self
+
+
+class Delivery(Settings):
+    best_of: tuple[str, ...] = Field(
+        default=(),
+        description="Stages whose models compete, on validation or else in cross-validation. A later one "
+        "must win by half a point. By default, the last stage's model is delivered.",
+    )
+    normal: str | None = Field(
+        default=None, description="A class, such as good parts, that is answered only below a threshold."
+    )
+    recall: Annotated[float, Field(gt=0, lt=1)] = Field(
+        default=0.95, description="The share of all other images that the threshold should catch."
+    )
 
 
 class General(Settings):
@@ -222,6 +241,10 @@ class Stage:
     start: str | Path | None  # An earlier stage, a run or model file, or None to start afresh.
     stated: dict[str, Any]  # Its `init` and `model`, if the recipe gives them.
 
+    @property
+    def pools_layers(self) -> bool:
+        return getattr(strategies.load(self.strategy.name), "pools_layers", False)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -231,14 +254,26 @@ class Recipe:
     split: Split
     model: Choice
     stages: tuple[Stage, ...]
+    delivery: Delivery
     loggers: tuple[Choice, ...] = ()
     # The keys, as `--set` has them, that weren't left to their defaults.
     stated: frozenset[str] = field(default=frozenset(), compare=False)
 
+    @property
+    def candidates(self) -> list[str]:
+        """The stages whose model may be delivered."""
+        return list(dict.fromkeys(self.delivery.best_of)) or [self.stages[-1].name]
+
     def as_table(self) -> dict[str, Any]:
         """The recipe with every default filled in, as plain TOML values."""
         stages = [{"name": s.name, **s.stated, **dict(s.train), "strategy": s.strategy} for s in self.stages]
-        tables = {"dataset": self.dataset, "split": self.split, "model": self.model, "stage": stages}
+        tables = {
+            "dataset": self.dataset,
+            "split": self.split,
+            "model": self.model,
+            "delivery": self.delivery,
+            "stage": stages,
+        }
         logging = {choice.name: dict(choice.options) or True for choice in self.loggers}
         table: dict[str, Any] = plain_values(dict(self.general) | logging | tables)
         return table

@@ -72,4 +72,4 @@ class Builder:
         # What it teaches comes from its head too.
         self.inherited[source] = card.provenance | Provenance(labeled=card.provenance.head)
         model = place(rebuild(card, weights, source).requires_grad_(False), task.hardware.device)
-        return Trained(model, card.image_size, decision_of(card, model) if card.has_head else None)
+        return Trained(model, card.image_size, decision_of(card, weights) if card.has_head else None)

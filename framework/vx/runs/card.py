@@ -4,9 +4,9 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, InstanceOf, field_validator
+from pydantic import BaseModel, Field, InstanceOf, field_validator, model_validator
 from safetensors import SafetensorError, safe_open
 
 from vx.console import command_line
@@ -17,6 +17,7 @@ from vx.files import read_json
 from vx.inference.provenance import DIGITS, KEY, Provenance
 from vx.recipe.schema import MAX_IMAGE_SIZE
 from vx.runs.folder import Run
+from vx.targets.scores import OperatingPoint
 
 FORMAT = 2
 MAX_CARD_BYTES = 16_000_000
@@ -32,9 +33,11 @@ class Card(BaseModel, frozen=True):
     resize: str = RESIZE_RULE
     model: dict[str, Any]
     package: str
+    pooled: bool = False
     has_head: bool
     pretrained: bool
     temperature: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
+    operating_point: OperatingPoint | None = None
     pixel_range: PixelRange = "image"
     sha256: str = ""
     provenance: InstanceOf[Provenance] = Field(default=Provenance(), exclude=True, repr=False)
@@ -45,6 +48,12 @@ class Card(BaseModel, frozen=True):
         if isinstance(given, tuple) and not -math.inf < given[0] < given[1] < math.inf:
             raise ValueError("black should be below white")
         return given
+
+    @model_validator(mode="after")
+    def _has_its_normal_class(self) -> Self:
+        if self.operating_point and self.operating_point.normal not in self.classes:
+            raise ValueError("its normal class should be one of its classes")
+        return self
 
 
 def model_path(run: str | os.PathLike[str]) -> Path:

@@ -1,5 +1,9 @@
 """A recipe's images: decoded, split, and on one range of values."""
 
+import copy
+from dataclasses import replace
+from typing import Self
+
 from torch import Tensor
 
 from vx.components.registry import Choice, datasets
@@ -8,12 +12,14 @@ from vx.data.dataset import Dataset
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.depth import PixelRange
 from vx.data.images import Images, PixelCache
-from vx.data.splits import make_splits
+from vx.data.splits import classes_by_group, deal, make_splits
 from vx.errors import UserError
 from vx.recipe.schema import Recipe
 from vx.runs.record import recorded_dataset, recorded_splits
 from vx.runs.results import ImageRecord
 from vx.targets.target import target_named
+
+HOLD_BACK_SEED = -1  # No split has it, so the lots are drawn afresh.
 
 
 def load_dataset(choice: Choice) -> Dataset:
@@ -65,6 +71,24 @@ class Data:
 
     def groups(self, split: str) -> list[str]:
         return [self.splits.groups[sample] for sample in self.splits.parts[split]]
+
+    def hold_back(self, share: float) -> Self:
+        """The same images, without about this share of the labelled groups."""
+        if not share:
+            return self
+        parts, groups = self.splits.parts, self.splits.groups
+        dealt = deal(
+            classes_by_group(parts["train"], groups, self.target),
+            {"test": share, "validation": 0},
+            HOLD_BACK_SEED,
+        )
+        rest = copy.copy(self)
+        kept = {
+            name: [s for s in parts[name] if dealt.get(groups[s]) != "test"]
+            for name in ("train", "unlabeled")
+        }
+        rest.splits = replace(self.splits, parts=parts | kept)
+        return rest
 
     def marks_of(self, split: str) -> frozenset[str]:
         return frozenset(mark for sample in self.splits.parts[split] for mark in self.marks[sample])

@@ -1,68 +1,87 @@
-"""A run's last step: calibrate on validation, score the test split once, and write the results."""
+"""A run's last step: choose and calibrate its model, score the test split once, and write the results."""
 
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 
 import torch
 
 import vx
+from vx.errors import some
 from vx.files import write_json
 from vx.inference import processes
-from vx.inference.decision import Decision
+from vx.inference.decision import Answers
 from vx.inference.model import place
 from vx.recipe.schema import Recipe
+from vx.runs.choosing import best_of
 from vx.runs.data import Data
+from vx.runs.deciding import complete, learn_novelty
+from vx.runs.estimate import estimated
 from vx.runs.folder import Run
 from vx.runs.gallery import confident_mistakes, last_embedding
-from vx.runs.held_out import on_folds, on_splits
+from vx.runs.held_out import HeldOut, OnFolds, OnSplit, on_folds, on_split, scenes_of
 from vx.runs.journal import Journal
 from vx.runs.model_file import Saved, write_model
 from vx.runs.results import RunResult, StageSummary
 from vx.runs.setup import Setup
-from vx.sheets import write_csv
+from vx.sheets import probability_titles, write_csv
+
+COLUMNS = ("file", "split", "label", "predicted", "confidence", "rejected")
 
 
 def finish(
     run: Run,
     recipe: Recipe,
     data: Data,
-    last: Setup,
+    candidates: Sequence[Setup],
     best: Mapping[str, Saved],
     stages: list[StageSummary],
     journal: Journal,
 ) -> None:
-    (card, weights), task = best[last.stage.name], last.strategy.task
-    embedding = last_embedding(recipe, data, best, task.hardware)
-    model = place(last.strategy.result(), task.hardware.device)
-    model.load_state_dict(weights)
-    decision = Decision.of(model, data.target)
-    if data.splits.parts["validation"] or data.splits.parts["test"]:
-        decision = last.learner.scoring.decision(model, task)
-    held_out = on_splits(model, decision, last, data) or on_folds(last, data)
+    """`candidates` are the stages whose model may be delivered."""
+    for each in candidates:
+        place(each.strategy.result(), each.learner.hardware.device).load_state_dict(best[each.stage.name][1])
+    scenes = scenes_of(candidates[0])
+    setup = best_of(candidates, scenes)
+    (card, weights), hardware = best[setup.stage.name], setup.strategy.task.hardware
+    embedding = last_embedding(recipe, data, best, hardware)
+
+    splits = [split for split in ("validation", "test") if data.splits.parts[split]]
+    held_out: dict[str, HeldOut] = {split: on_split(split, setup) for split in splits}
+    needs_folds = not splits or (recipe.delivery.normal is not None and "validation" not in splits)
+    if needs_folds and (folds := on_folds(setup, scenes)):
+        held_out = {"cross_validation": folds} | held_out
+        if folds.lone_classes:
+            names = some(folds.lone_classes)
+            data.remark(f"The estimate leaves out the classes with only one label or group: {names}.")
+    judged = held_out.get("validation") or held_out.get("cross_validation")
+    novelty, rejected = (card.has_head and learn_novelty(setup, scenes, judged)) or (None, None)
+    decision = setup.decision if held_out or card.has_head else None
+    if decision and card.has_head:
+        decision = complete(decision, recipe.delivery, judged, novelty, data)
+        learnt = {"temperature": decision.temperature, "operating_point": decision.operating_point}
+        card = card.model_copy(update=learnt)
+
+    answers, scores = {}, {}
+    for split, part in held_out.items():
+        assert decision
+        if isinstance(part, OnSplit):
+            answers[split] = decision.answer(part.features)
+        else:
+            answers[split] = decision.answer_from(part.logits)
+        scores[split] = decision.score(answers[split], part.labels, part.groups)
+        if isinstance(part, OnFolds):
+            scores[split] = replace(
+                estimated(scores[split], part, decision, setup, scenes), rejected=rejected
+            )
     if processes.rank() > 0:
         return
-    if card.has_head and (judged := held_out.get("validation") or held_out.get("cross_validation")):
-        decision = decision.calibrated(judged.logits, judged.labels)
-    write_model(
-        run.folder / "model.safetensors",
-        card.model_copy(update={"temperature": decision.temperature}),
-        weights,
-    )
-
-    rows, scores, mistakes = [], {}, []
-    for split, part in held_out.items():
-        answers = decision.answer_from(part.logits)
-        named = zip(part.samples, answers.labels, answers.confidence, strict=True)
-        rows += [
-            (sample.name, split, sample.label, label, f"{chance:.4f}") for sample, label, chance in named
-        ]
-        scores[split] = data.target.score(
-            answers.probabilities, part.labels, [data.splits.groups[s] for s in part.samples]
-        )
-        if split == next(reversed(held_out)):
-            mistakes = confident_mistakes(part.samples, answers)
-    write_csv(run.folder / "predictions.csv", ("file", "split", "label", "predicted", "confidence"), rows)
+    write_model(run.folder / "model.safetensors", card, weights | (novelty.tensors() if novelty else {}))
+    rows = (row for split, part in held_out.items() for row in _rows(split, part, answers[split]))
+    write_csv(run.folder / "predictions.csv", (*COLUMNS, *probability_titles(data.classes)), rows)
+    last = next(reversed(held_out), None)
+    mistakes = confident_mistakes(held_out[last].samples, answers[last]) if last else []
     write_json(run.folder / "pictures.json", {"mistakes": mistakes, "embedding": embedding}, indent=None)
     journal.save()
     result = RunResult(
@@ -71,12 +90,13 @@ def finish(
         split_seed=recipe.split.seed,
         versions={"vx": vx.__version__, "python": platform.python_version(), "torch": str(torch.__version__)}
         | {name: version(name) for name in ("torchvision", "timm", "pillow")},
-        hardware={"device": task.hardware.name, "processes": processes.count(), "system": platform.system()},
+        hardware={"device": hardware.name, "processes": processes.count(), "system": platform.system()},
         seconds=journal.seconds,
         classes=data.classes,
         images=data.sizes() | {"left_out": len(run.left_out())},
         notes=data.splits.notes,
         stages=stages,
+        delivered=setup.stage.name,
         scored_by="head" if card.has_head else "knn",
         validation=scores.get("validation"),
         test=scores.get("test"),
@@ -84,3 +104,13 @@ def finish(
     )
     write_json(run.folder / "result.json", result.as_json())  # Last, since it marks the run as finished.
     journal.finish(result)
+
+
+def _rows(split: str, part: HeldOut, answers: Answers) -> Iterator[tuple[object, ...]]:
+    rejected = [""] * len(part.samples) if answers.rejected is None else answers.rejected.int().tolist()
+    columns = zip(
+        part.samples, answers.labels, answers.confidence, rejected, answers.probabilities, strict=True
+    )
+    for sample, label, confidence, is_rejected, chances in columns:
+        cells = (f"{chance:.4f}" for chance in chances.tolist())
+        yield sample.name, split, sample.label, label, f"{confidence:.4f}", is_rejected, *cells

@@ -38,7 +38,7 @@ def last_embedding(
     for stage in reversed(recipe.stages):
         card, weights = best[stage.name]
         if not card.has_head:
-            model = build_model(stage.model, len(card.classes), card.image_size)
+            model = build_model(stage.model, len(card.classes), card.image_size, card.pooled)
             model.load_state_dict(weights)
             found = _describe_embedding(place(model, hardware.device), data, card.image_size, hardware)
             return found and found | {"stage": stage.name}

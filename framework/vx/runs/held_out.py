@@ -1,16 +1,19 @@
-"""The last stage's logits for images that it didn't learn from: held-out splits, or else folds."""
+"""A stage's logits for images that it didn't learn from: held-out splits, or else folds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from vx.data.dataset import Sample
-from vx.errors import some
-from vx.inference.decision import Decision
 from vx.inference.folds import Folds
-from vx.inference.model import Model
+from vx.inference.scenes import attach, find_scenes
+from vx.inference.spaces import Spaces
 from vx.runs.data import Data
 from vx.runs.setup import Setup
+
+Names = Mapping[Sample, str]  # Of each image's group or scene.
 
 
 @dataclass(frozen=True)
@@ -18,40 +21,82 @@ class HeldOut:
     samples: list[Sample]
     labels: Tensor
     logits: Tensor
+    groups: list[str]
 
 
-def on_splits(model: Model, decision: Decision, setup: Setup, data: Data) -> dict[str, HeldOut]:
-    found = {}
-    for split in ("validation", "test"):
-        if samples := data.splits.parts[split]:
-            images = data.images(split, setup.card.image_size)
-            logits = decision.logits(setup.strategy.task.exact.embed(model, images))
-            found[split] = HeldOut(samples, images.labels, logits)
-    return found
+@dataclass(frozen=True)
+class OnSplit(HeldOut):
+    features: Tensor
 
 
-def on_folds(setup: Setup, data: Data) -> dict[str, HeldOut]:
-    """Nothing, if the stage can't be cross-validated or no estimate would be honest."""
-    samples, model = data.splits.parts["train"], setup.strategy.model
-    folds = Folds([data.target.classes_in(str(sample.label)) for sample in samples], data.groups("train"))
-    mates = (
-        mark for s, group in data.splits.groups.items() if group in folds.fold_of for mark in data.marks[s]
+@dataclass(frozen=True)
+class OnFolds(HeldOut):
+    pool_logits: Tensor  # For the unlabelled images, if the stage embeds them.
+    lone_classes: list[str]
+
+
+def on_split(split: str, setup: Setup) -> OnSplit:
+    data = setup.data
+    images = data.images(split, setup.card.image_size)
+    features = setup.strategy.task.exact.embed(setup.strategy.result(), images)
+    return OnSplit(
+        data.splits.parts[split], images.labels, setup.decision.logits(features), data.groups(split), features
     )
-    if not folds.judged:
-        return {}
-    if not setup.card.provenance.labeled.isdisjoint(mates):
+
+
+def on_folds(setup: Setup, names: Names, halved: bool = False) -> OnFolds | None:
+    """None if the stage can't be cross-validated, or if its backbone has learnt all of these labels."""
+    data = setup.data
+    samples, model = data.splits.parts["train"], setup.strategy.model
+    groups = [names[sample] for sample in samples]
+    folds = Folds([data.target.classes_in(str(sample.label)) for sample in samples], groups)
+    learnt = {
+        group
+        for sample, group in names.items()
+        if not setup.card.provenance.labeled.isdisjoint(data.marks[sample])
+    }
+    rows = [row for row in folds.judged if groups[row] not in learnt]
+    if folds.judged and len(data.target.tally(samples[row].label for row in rows)) < 2:
         data.remark("There is no cross-validated estimate, since the backbone was trained on these labels.")
-        return {}
+        return None
+    if not rows:
+        return None
     logits = setup.learner.cross_validate(
-        folds,
-        data.groups("unlabeled"),
+        folds.halved() if halved else folds,
+        [names[sample] for sample in data.splits.parts["unlabeled"]],
         lambda task: setup.builder.strategy(setup.stage.strategy, model, task),
     )
     if logits is None:
-        return {}
-    if folds.lone_classes:
-        data.remark(
-            f"The estimate leaves out the classes with only one label or group: {some(folds.lone_classes)}."
-        )
-    labels, rows = setup.strategy.task.labeled.labels, folds.judged
-    return {"cross_validation": HeldOut([samples[row] for row in rows], labels[rows], logits[rows])}
+        return None
+    if len(rows) < len(folds.judged):
+        data.remark(f"'{setup.stage.name}' is judged only on the labels that its backbone wasn't trained on.")
+    return OnFolds(
+        [samples[row] for row in rows],
+        setup.strategy.task.labeled.labels[rows],
+        logits[rows],
+        [groups[row] for row in rows],
+        logits[len(samples) :],
+        folds.lone_classes,
+    )
+
+
+def scenes_of(setup: Setup) -> Names:
+    """The groups, joined into scenes if the stage's features can show those."""
+    model, task, data = setup.strategy.result(), setup.strategy.task, setup.data
+    names = data.splits.groups
+    if not (model.pooled and model.frozen and setup.card.pretrained):
+        return names
+    features = task.embed(model, task.labeled + task.unlabeled)
+    spaces, (labeled, pool) = Spaces.of(features, model.parts), features.tensor_split([len(task.labeled)])
+    scenes = find_scenes(spaces, labeled, data.target.indicators(task.labeled.labels), task.groups)
+    scene_of = dict(zip(task.groups, scenes, strict=True))
+    for group, scene in zip(data.groups("unlabeled"), attach(spaces, labeled, scenes, pool), strict=True):
+        if scene:
+            scene_of.setdefault(group, scene)
+    return {sample: scene_of.get(group, group) for sample, group in names.items()}
+
+
+def merit(part: HeldOut, data: Data, among: set[Sample]) -> float:
+    """The mean of accuracy and balanced accuracy on some of its images."""
+    rows = torch.tensor([sample in among for sample in part.samples])
+    return sum(data.target.accuracies(part.logits[rows], part.labels[rows])) / 2

@@ -16,10 +16,11 @@ from vx.components.options import Checker
 from vx.components.registry import LOCAL, Choice, models
 from vx.errors import UserError
 from vx.files import atomic
-from vx.inference.decision import Decision
+from vx.inference.decision import Decision, linear_head
 from vx.inference.encoder import Encoder
 from vx.inference.hardware import Hardware
 from vx.inference.model import Model, place
+from vx.inference.novelty import PREFIX, Novelty
 from vx.inference.provenance import KEY
 from vx.inference.weights import check_fit, fingerprint, load_weights
 from vx.recipe.schema import plain_values
@@ -38,10 +39,12 @@ def describe_model(choice: Choice) -> dict[str, Any]:
     }
 
 
-def build_model(choice: Choice, classes: int, image_size: int) -> Model:
+def build_model(choice: Choice, classes: int, image_size: int, pooled: bool = False) -> Model:
     model = models.build(choice, classes=classes, image_size=image_size)
     if not isinstance(model, Model):
         raise UserError(f"The model '{choice.name}' should return a vx.Model, not a {type(model).__name__}.")
+    if pooled:
+        model.pool_layers(image_size)
     return model
 
 
@@ -67,6 +70,11 @@ def read_model(path: Path) -> Saved:
     return card, weights
 
 
+def of_network(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A model file's tensors, without those that only its decision needs."""
+    return {key: tensor for key, tensor in weights.items() if not key.startswith(PREFIX)}
+
+
 def rebuild(card: Card, weights: Mapping[str, Tensor], origin: object) -> Model:
     """The card's network with the weights in it, frozen. Nothing is downloaded."""
     name = str(card.model.get("name")).rpartition("/")[2]
@@ -81,22 +89,27 @@ def rebuild(card: Card, weights: Mapping[str, Tensor], origin: object) -> Model:
     choice = checker.component(models, card.model | {"name": full_name}, "model")
     checker.finish(origin)
     assert choice
+    weights = of_network(weights)
     with torch.random.fork_rng(devices=[]):
         # On no device first, so that a card can't claim more memory than its file backs.
         # A network whose constructor reads tensor values can't be built there, and goes unchecked.
         with suppress(RuntimeError), torch.device("meta"):
-            check_fit(build_model(choice, len(card.classes), card.image_size), weights, origin)
-        model = build_model(choice, len(card.classes), card.image_size)
+            check_fit(build_model(choice, len(card.classes), card.image_size, card.pooled), weights, origin)
+        model = build_model(choice, len(card.classes), card.image_size, card.pooled)
     load_weights(model, weights, origin)
     model.freeze()
     return model.eval()
 
 
-def decision_of(card: Card, model: Model) -> Decision:
-    return Decision.of(model, target_named(card.target, card.classes), card.temperature)
+def decision_of(card: Card, weights: Mapping[str, Tensor]) -> Decision:
+    head, target = (
+        linear_head(weights["head.weight"], weights["head.bias"]),
+        target_named(card.target, card.classes),
+    )
+    return Decision(head, target, card.temperature, card.operating_point, Novelty.read(weights))
 
 
-def open_model(path: Path, hardware: Hardware) -> tuple[Card, Encoder]:
+def open_model(path: Path, hardware: Hardware) -> tuple[Card, Encoder, Decision]:
     card, weights = read_model(path)
     model = place(rebuild(card, weights, path), hardware.device)
-    return card, Encoder(model, card.image_size, card.pixel_range, hardware)
+    return card, Encoder(model, card.image_size, card.pixel_range, hardware), decision_of(card, weights)

@@ -51,6 +51,7 @@ class RunResult:
     images: dict[str, int]
     notes: list[str]
     stages: list[StageSummary]
+    delivered: str | None = None  # The stage whose model this is. In older runs, the last.
     scored_by: str
     validation: Scores | None = None
     test: Scores | None = None

@@ -8,9 +8,11 @@ import torch
 from vx.components.registry import REGISTRIES
 from vx.console import note
 from vx.data.dataset import describe_counts
+from vx.errors import UserError, did_you_mean
 from vx.inference import processes
 from vx.inference.hardware import keep_freed_memory
 from vx.recipe.schema import Recipe
+from vx.runs.choosing import check_judgeable
 from vx.runs.claim import claim
 from vx.runs.data import Data
 from vx.runs.failures import explaining_failures
@@ -45,8 +47,9 @@ def execute(given: Recipe, run: Run, resume: bool) -> None:
         _introduce(recipe, data)
         if resume and not resuming:
             note(f"There is nothing to resume in {run.folder}, so this run starts from the beginning.")
-        if len(recipe.stages) > 1:  # So that no stage fails to start after another has trained for hours.
-            rehearse(recipe, data)
+        # So that nothing fails to start after a stage has trained for hours.
+        if len(recipe.stages) > 1 or recipe.delivery.normal is not None:
+            _check_delivery(recipe, data, rehearse(recipe, data))
         # The first stage is set up before anything is written, so a mistake in it leaves no folder behind.
         first = None if resuming else set_up(recipe, data, recipe.stages[0], {})
         processes.on_first(lambda: record_inputs(run, recipe, data))
@@ -60,6 +63,17 @@ def rehearse(recipe: Recipe, data: Data) -> dict[str, Setup]:
         earlier = {name: (each.card, each.strategy.result().state_dict()) for name, each in setups.items()}
         setups[stage.name] = set_up(recipe, data, stage, earlier, download=False)
     return setups
+
+
+def _check_delivery(recipe: Recipe, data: Data, setups: dict[str, Setup]) -> None:
+    normal = recipe.delivery.normal
+    if normal is not None and normal not in data.classes:
+        raise UserError(
+            f"delivery.normal: there is no class '{normal}'. {did_you_mean(normal, data.classes)}"
+        )
+    if normal is not None or len(recipe.candidates) > 1:
+        for name in recipe.candidates:
+            check_judgeable(setups[name], "delivery.best_of" if normal is None else "delivery.normal")
 
 
 def _introduce(recipe: Recipe, data: Data) -> None:
@@ -76,7 +90,7 @@ def _introduce(recipe: Recipe, data: Data) -> None:
 
 def _train(recipe: Recipe, run: Run, data: Data, first: Setup | None, journal: Journal) -> None:
     best: dict[str, Saved] = {}
-    summaries = []
+    summaries, candidates = [], {}
     for number, stage in enumerate(recipe.stages, 1):
         folder = StageFolder(run.folder / "stages" / stage.name)
         done = processes.on_first(folder.read_finished)
@@ -93,7 +107,9 @@ def _train(recipe: Recipe, run: Run, data: Data, first: Setup | None, journal: J
         if done:
             journal.restore(done.lines)
         with explaining_failures(setup):
-            done = done or train_stage(setup, data, folder, journal)
+            done = done or train_stage(setup, folder, journal)
         best[stage.name] = done.best
         summaries.append(done.summary)
-    finish(run, recipe, data, setup, best, summaries, journal)
+        if stage.name in recipe.candidates:
+            candidates[stage.name] = setup
+    finish(run, recipe, data, [candidates[name] for name in recipe.candidates], best, summaries, journal)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 import numpy as np
 import torch
 
 from vx.errors import UserError
+from vx.inference.decision import Decision
 from vx.inference.hardware import choose_hardware
 from vx.inference.model import Model
 from vx.inference.provenance import Provenance
@@ -18,7 +19,7 @@ from vx.runs.builder import Builder
 from vx.runs.card import Card
 from vx.runs.data import Data
 from vx.runs.leaks import check_unseen
-from vx.runs.model_file import Saved, build_model, describe_model
+from vx.runs.model_file import Saved, build_model, describe_model, of_network
 from vx.training.dry_run import check_size, size_for_patches
 from vx.training.fitting import Fitter
 from vx.training.learner import Learner, StartingWeights
@@ -33,10 +34,16 @@ class Setup:
     learner: Learner
     card: Card
     builder: Builder
+    data: Data  # Without what the stage holds back.
 
     @property
     def strategy(self) -> Strategy:
         return self.learner.strategy
+
+    @cached_property
+    def decision(self) -> Decision:
+        """Once the stage has its final weights: its head, or else a vote of the labelled images."""
+        return self.learner.scoring.decision(self.strategy.result(), self.strategy.task)
 
 
 def learner_kind(strategy: Strategy) -> type[Learner]:
@@ -50,6 +57,7 @@ def set_up(
     seed, builder = (recipe.general.seed, recipe.stages.index(stage)), Builder(earlier, download)
     torch.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
     hardware = choose_hardware(recipe.general.device, stage.train.precision)
+    data = data.hold_back(stage.train.hold_back)
     try:
         saved = builder.saved(stage.start) if stage.start else None
         model, size = _build(stage, data, saved)
@@ -58,6 +66,7 @@ def set_up(
             data.target,
             data.images("train", size),
             data.images("unlabeled", size),
+            data.groups("train"),
             stage.train.augment,
             hardware,
             withheld=data.had_pool or not recipe.split.use_unlabeled,
@@ -85,13 +94,14 @@ def set_up(
         target=data.target_name,
         aliases=data.aliases,
         image_size=size,
+        pooled=model.pooled,
         has_head=strategy.makes_head,
         pretrained=start.pretrained,
         pixel_range=data.pixel_range,
         provenance=reduce(or_, builder.inherited.values(), _learns_from(strategy, data)),
         **describe_model(stage.model),
     )
-    return Setup(stage, learner, card, builder)
+    return Setup(stage, learner, card, builder, data)
 
 
 def _build(stage: Stage, data: Data, saved: Saved | None) -> tuple[Model, int]:
@@ -102,17 +112,19 @@ def _build(stage: Stage, data: Data, saved: Saved | None) -> tuple[Model, int]:
     if (whole := size_for_patches(model, size)) != size and not is_bound:
         size, model = whole, build_model(stage.model, len(data.classes), whole)
     check_size(model, size)
+    # A head that goes on learning needs the features that it was made for.
+    if stage.pools_layers or (saved and saved[0].pooled and saved[0].classes == data.classes):
+        model.pool_layers(size)
     return model, size
 
 
 def _load(model: Model, stage: Stage, data: Data, saved: Saved | None, builder: Builder) -> StartingWeights:
     start = StartingWeights(pretrained=model.load_pretrained is not None)
     if saved and stage.start:
-        card, weights = saved
+        card, weights = saved[0], of_network(saved[1])
         # An encoder from an earlier stage is pretrained as much as one from the hub.
-        start = StartingWeights(
-            card.pretrained or not card.has_head, card.has_head and card.classes == data.classes
-        )
+        head_fits = card.has_head and card.classes == data.classes and card.pooled == model.pooled
+        start = StartingWeights(card.pretrained or not card.has_head, head_fits)
         builder.inherited[stage.start] = card.provenance if start.has_head else card.provenance.of_backbone
         if not start.has_head:
             weights = weights | model.head.state_dict(prefix="head.")

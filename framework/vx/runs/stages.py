@@ -7,7 +7,6 @@ from vx.console import note, progress
 from vx.data.store import Store
 from vx.inference import processes
 from vx.inference.weights import copy_weights
-from vx.runs.data import Data
 from vx.runs.journal import Journal
 from vx.runs.results import StageSummary
 from vx.runs.rounds import measure_round
@@ -18,7 +17,7 @@ SAVING_SHARE = 0.04  # The most time that checkpoints may take. Quick epochs sha
 COLLAPSED = 1e-4
 
 
-def train_stage(setup: Setup, data: Data, folder: StageFolder, journal: Journal) -> FinishedStage:
+def train_stage(setup: Setup, folder: StageFolder, journal: Journal) -> FinishedStage:
     name, learner, writes = setup.stage.name, setup.learner, processes.rank() == 0
     began = _work_clock()
     checkpoint = processes.on_first(folder.read_checkpoint)
@@ -31,9 +30,8 @@ def train_stage(setup: Setup, data: Data, folder: StageFolder, journal: Journal)
     with progress(name, learner.epochs, state.epoch) as advance:
         for line in learner.learn(advance):
             if "pseudo_labels" in line:
-                line["pseudo_labels"] = measure_round(
-                    line["pseudo_labels"], data.hidden_labels(), data.target
-                )
+                truth = setup.data.hidden_labels()
+                line["pseudo_labels"] = measure_round(line["pseudo_labels"], truth, setup.data.target)
             journal.add(name, line, learner.epochs)
             if writes and line["epoch"] and not learner.finished and (now := time.monotonic()) > next_save:
                 if state.best_weights and saved_best != state.best_epoch:
@@ -47,7 +45,8 @@ def train_stage(setup: Setup, data: Data, folder: StageFolder, journal: Journal)
                 next_save = now + (time.monotonic() - now) / SAVING_SHARE
     summary = _summarise(setup, journal, _work_clock() - began)
     for remark in summary.notes:
-        note(f"  {remark}", "yellow")
+        if remark != journal.lines[-1].get("note"):  # That one was shown when it came.
+            note(f"  {remark}", "yellow")
     finished = FinishedStage(summary, journal.of(name), (setup.card, state.best_weights))
     if writes:
         if summary.steps:

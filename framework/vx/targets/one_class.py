@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vx.targets.curves import roc
 from vx.targets.linear import fit_linear
 from vx.targets.scores import ClassScores, Scores, interval, weights_of
 from vx.targets.target import Linear, Target
 
 NO_LABEL = -1
 CALIBRATION_BINS = 10
-MIN_CALIBRATION_IMAGES = 30
+MAX_CURVES = 20
 
 
 class OneClass(Target):
@@ -55,8 +57,6 @@ class OneClass(Target):
         return fit_linear(features, encoded, len(self.classes), penalty, weights / weights.mean())
 
     def fit_temperature(self, logits: Tensor, encoded: Tensor) -> float:
-        if len(encoded) < MIN_CALIBRATION_IMAGES:
-            return 1.0
         # As in Platt scaling, allow for one unseen mistake. Otherwise a faultless split means certainty.
         unseen = 1 / (len(encoded) + 2)
         runner_up = logits.scatter(1, encoded[:, None], -math.inf).argmax(1)
@@ -75,15 +75,17 @@ class OneClass(Target):
         recalls = self.count(encoded[hits]).double() / self.count(encoded)
         return int(hits.sum()) / len(encoded), recalls.nanmean().item()
 
-    def score(self, probabilities: Tensor, encoded: Tensor, groups: Sequence[str]) -> Scores:
-        answers, confidence = self.decide(probabilities)
+    def score(self, probabilities: Tensor, encoded: Tensor, groups: Sequence[str], answers: Tensor) -> Scores:
+        confidence = probabilities.gather(1, answers[:, None])[:, 0]
         hits, count, labels = answers == encoded, len(self.classes), encoded.tolist()
         confusion = (encoded * count + answers).bincount(minlength=count**2).view(count, count)
         tallies = zip(
             confusion.diag().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True
         )
         bins = (confidence * CALIBRATION_BINS).long().clamp_max(CALIBRATION_BINS - 1)
-        accuracy, balanced = self.accuracies(probabilities, encoded)
+        accuracy, balanced = self.accuracies(self.indicators(answers).float(), encoded)
+        curves = {name: roc(probabilities[:, n], encoded == n) for n, name in enumerate(self.classes)}
+        areas = [area for area, _ in curves.values() if area is not None]
         top5 = None
         if count > 5:
             top5 = int((probabilities.topk(5).indices == encoded[:, None]).sum()) / len(encoded)
@@ -96,8 +98,11 @@ class OneClass(Target):
             balanced_interval=interval(hits.tolist(), weights_of("balanced_accuracy", labels), groups),
             calibration_error=bins.bincount(confidence - hits.float()).abs().sum().item() / len(encoded),
             top5_accuracy=top5,
+            auc=fmean(areas) if areas else None,
+            roc={name: points for name, (_, points) in curves.items() if points and count <= MAX_CURVES},
             per_class={
-                name: ClassScores.of(*tally) for name, tally in zip(self.classes, tallies, strict=True)
+                name: ClassScores.of(*tally, len(encoded), curves[name][0])
+                for name, tally in zip(self.classes, tallies, strict=True)
             },
             confusion=confusion.tolist(),
         )

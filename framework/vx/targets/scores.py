@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from vx.errors import UserError, did_you_mean, plural
@@ -40,15 +40,18 @@ def by_group(
 
 
 def interval(hits: Sequence[float], weights: Sequence[float], groups: Sequence[str]) -> list[float]:
-    """Wilson's 95% interval, on as many independent images as these are worth.
+    """Wilson's 95% interval, on as many independent images as these are worth."""
+    mean = min(1.0, max(0.0, by_group(hits, weights, groups)[0]))
+    return wilson_interval(mean, effective_size(hits, weights, groups))
 
-    The images of a group tend to be right or wrong together. One imagined group that goes wholly the other
-    way keeps a faultless score from counting each of them. With no groups, this is the plain interval.
+
+def effective_size(hits: Sequence[float], weights: Sequence[float], groups: Sequence[str]) -> float:
+    """The images of a group tend to be right or wrong together, so they count for fewer.
+
+    One imagined group that goes wholly the other way keeps a faultless score from counting each of them.
     """
     mean, variance, typical = by_group(hits, weights, groups)
-    mean = min(1.0, max(0.0, mean))
-    worth = min(len(hits), (mean * (1 - mean) + typical) / (variance + typical**2))
-    return wilson_interval(mean, worth)
+    return min(len(hits), (max(0.0, mean * (1 - mean)) + typical) / (variance + typical**2))
 
 
 def wilson_interval(share: float, total: float) -> list[float]:
@@ -64,12 +67,60 @@ class ClassScores:
     recall: float | None
     f1: float | None
     images: int
+    specificity: float | None = None
+    auc: float | None = None
 
     @classmethod
-    def of(cls, right: int, images: int, claimed: int) -> "ClassScores":
-        fractions = (right, claimed), (right, images), (2 * right, images + claimed)
-        precision, recall, f1 = (part / whole if whole else None for part, whole in fractions)
-        return cls(precision, recall, f1, images)
+    def of(cls, right: int, images: int, claimed: int, total: int, auc: float | None) -> "ClassScores":
+        others = total - images
+        fractions = (
+            (right, claimed),
+            (right, images),
+            (2 * right, images + claimed),
+            (others - claimed + right, others),
+        )
+        precision, recall, f1, specificity = (part / whole if whole else None for part, whole in fractions)
+        return cls(precision, recall, f1, images, specificity, auc)
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """An image isn't called `normal` once the other classes' chances add up to `threshold`."""
+
+    normal: str
+    recall: float  # What the threshold was set to catch.
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Screening(OperatingPoint):
+    """How an operating point does on some images."""
+
+    sensitivity: float | None
+    sensitivity_interval: list[float] | None
+    specificity: float | None
+    specificity_interval: list[float] | None
+    missed: int
+    false_alarms: int
+    auc: float | None
+    roc: list[list[float]]
+
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.sensitivity_interval:
+            low, high = self.sensitivity_interval
+            remarks.append(
+                f"Sensitivity: it catches {self.sensitivity:.1%} ({low:.1%} to {high:.1%}) of all that isn't "
+                f"{self.normal}, and misses {self.missed}"
+            )
+        if self.specificity_interval and self.specificity is not None:
+            low, high = self.specificity_interval
+            remarks.append(
+                f"Specificity: {self.specificity:.1%} ({low:.1%} to {high:.1%}), so "
+                f"{1 - self.specificity:.1%} of {self.normal} raises a false alarm "
+                f"({plural(self.false_alarms, 'image')})"
+            )
+        return remarks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +135,13 @@ class Scores:
     top5_accuracy: float | None = None
     per_class: dict[str, ClassScores]
     confusion: list[list[int]]  # Rows are true classes.
+    auc: float | None = None  # The mean over the classes, each against the rest.
+    roc: dict[str, list[list[float]]] = field(default_factory=dict)
+    rejected: float | None = (
+        None  # The share that `predict` calls unknown. Their best guesses are still scored.
+    )
+    operating_point: Screening | None = None
+    advice: list[str] = field(default_factory=list)
 
     @property
     def worst_class(self) -> str:
@@ -112,13 +170,17 @@ class Scores:
         """What accuracy alone would hide."""
         worst = self.per_class[self.worst_class]
         right = round(worst.images * (worst.recall or 0))
-        return [
+        remarks = [
             f"Worst class: {self.worst_class}, with {right} of {worst.images} right",
             f"Always answering the largest class, {self.largest_class}: {self.majority_accuracy:.1%}",
         ]
+        if self.rejected is not None:
+            remarks.append(f"Rejected as unknown, and scored by their best guess: {self.rejected:.1%}")
+        return remarks + (self.operating_point.remarks() if self.operating_point else [])
 
     def warnings(self) -> list[str]:
-        if self.accuracy <= self.majority_accuracy < 1:
+        # A threshold gives up accuracy on purpose.
+        if self.accuracy <= self.majority_accuracy < 1 and not self.operating_point:
             return [f"Its accuracy is no better than always answering '{self.largest_class}'."]
         if (self.per_class[self.worst_class].recall or 0) < 0.5 < self.accuracy:
             return [f"It misses most images of '{self.worst_class}'."]
@@ -130,7 +192,7 @@ class Scores:
         if self.balanced_interval:
             balanced += " ({:.1%} to {:.1%})".format(*self.balanced_interval)
         first = f"{title}: {self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}, {self.sample})"
-        return "\n  ".join([first, balanced, *self.remarks(), *self.warnings()])
+        return "\n  ".join([first, balanced, *self.remarks(), *self.warnings(), *self.advice])
 
     def as_json(self) -> dict[str, Any]:
         fields, worst = asdict(self), self.per_class[self.worst_class]

@@ -84,7 +84,8 @@ class Target(ABC):
         """Plain, and with every class counting the same. Their mean chooses a stage's best epoch."""
 
     @abstractmethod
-    def score(self, probabilities: Tensor, encoded: Tensor, groups: Sequence[str]) -> Scores: ...
+    def score(self, probabilities: Tensor, encoded: Tensor, groups: Sequence[str], answers: Tensor) -> Scores:
+        """Of the encoded `answers`, which a threshold may have made other than the likeliest."""
 
 
 def target_named(name: str, classes: list[str]) -> Target:

@@ -21,6 +21,7 @@ from vx.data.images import PixelCache
 from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
 from vx.errors import UserError, did_you_mean, some
+from vx.inference.decision import Answers
 from vx.inference.provenance import Provenance
 from vx.runs.folder import Run, open_run
 from vx.runs.record import dataset_choice, recorded_dataset
@@ -35,7 +36,8 @@ class OtherClass:
     """A class that the model lacks."""
 
     images: int
-    taken_for: dict[str, int]
+    taken_for: dict[str, int]  # By the best guess.
+    rejected: float | None
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,7 @@ def evaluate(
         _, bank, known = _features_of_split(classifier, home, "train")
         decision = Knn(**result.stages[-1].scoring).among(bank, known, decision.target)
     names, features, encoded = _features_of_split(classifier, home, split)
-    scores = decision.target.score(
-        decision.answer(features).probabilities, encoded, [group_of[name] for name in names]
-    )
+    scores = decision.score(decision.answer(features), encoded, [group_of[name] for name in names])
     return Evaluation(split, result.scored_by, scores)
 
 
@@ -121,7 +121,7 @@ def _features_of_split(classifier: Classifier, run: Run, split: str) -> tuple[li
 
 def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path) -> Evaluation:
     split, samples = _labelled(classifier, dataset, folder)
-    card, target = classifier.card, classifier.decision.target
+    card, decision, target = classifier.card, classifier.decision, classifier.decision.target
     pixels = PixelCache([*samples, *_training_images(run)], card.image_size)
     unreadable = {sample.name: pixels.unreadable[sample] for sample in samples if sample in pixels.unreadable}
     check_readable(unreadable, len(samples))
@@ -130,17 +130,12 @@ def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path)
     groups, samples = Likeness(list(pixels.keys), pixels).groups(), [s for s in samples if s in pixels.keys]
     is_learnt = _is_learnt(samples, groups, pixels, card.provenance, run)
     labels = target.encode([sample.label for sample in samples])
-    answers = classifier.decision.answer(
-        classifier.encoder.features(pixels.in_range(card.pixel_range).images(samples))
-    )
+    features = classifier.encoder.features(pixels.in_range(card.pixel_range).images(samples))
     has_class = target.is_labeled(labels)
-    taken_for: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for row in (~has_class).nonzero()[:, 0].tolist():
-        taken_for[str(samples[row].label)][answers.labels[row]] += 1
 
     def score(chosen: Tensor) -> Scores:
         own = [groups[sample] for sample in compress(samples, chosen.tolist())]
-        return target.score(answers.probabilities[chosen], labels[chosen], own)
+        return decision.score(decision.answer(features[chosen]), labels[chosen], own)
 
     is_unseen = has_class & ~is_learnt
     return Evaluation(
@@ -150,8 +145,24 @@ def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path)
         unreadable,
         trained_on=int(is_learnt.sum()),
         unseen=score(is_unseen) if is_learnt.any() and is_unseen.any() else None,
-        other_classes={name: OtherClass(n.total(), dict(n.most_common())) for name, n in taken_for.items()},
+        other_classes=_other_classes(
+            list(compress(samples, (~has_class).tolist())), decision.answer(features[~has_class])
+        ),
     )
+
+
+def _other_classes(samples: list[Sample], answers: Answers) -> dict[str, OtherClass]:
+    rows: defaultdict[str, list[int]] = defaultdict(list)
+    for row, sample in enumerate(samples):
+        rows[str(sample.label)].append(row)
+    return {
+        name: OtherClass(
+            len(own),
+            dict(Counter(answers.labels[row] for row in own).most_common()),
+            None if answers.rejected is None else int(answers.rejected[own].sum()) / len(own),
+        )
+        for name, own in rows.items()
+    }
 
 
 def _is_learnt(

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from vx.console import note
 from vx.data.depth import DEPTH_RULE
 from vx.errors import UserError
+from vx.inference.decision import Decision
 from vx.inference.hardware import Hardware, choose_hardware
 from vx.inference.model import Model, place
 from vx.inference.weights import copy_weights, dump_weights
@@ -46,31 +47,33 @@ def export(run: str | os.PathLike[str], out: str | Path = "model.onnx", *, devic
         )
     model = rebuild(card, weights, source)
     if kind == ".onnx":
-        return output.write(_to_onnx(model, card, hardware))
+        return output.write(_to_onnx(Deployed(model, card, decision_of(card, weights)).eval(), hardware))
     return output.write(dump_weights(copy_weights(model.backbone), card.provenance.of_backbone, kind))
 
 
 class Deployed(nn.Module):
-    """Images from 0 to 1 -> calibrated probabilities, if there is a head, and features."""
+    """Images from 0 to 1 -> features and, if there is a head, calibrated probabilities and the verdict."""
 
-    def __init__(self, model: Model, card: Card) -> None:
+    def __init__(self, model: Model, card: Card, decision: Decision) -> None:
         super().__init__()
-        self.model, self.card, self.decision = model, card, decision_of(card, model)
-        self.outputs = ["probabilities", "features"] if card.has_head else ["features"]
+        self.model, self.card, self.decision = model, card, decision
+        self.outputs = ["probabilities", "features", "answer", "unknown"] if card.has_head else ["features"]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        features = self.model.features(images)
+        features, decision = self.model.features(images).cpu(), self.decision
         if not self.card.has_head:
             return (features,)
-        return self.decision.probabilities(self.decision.head(features.cpu())), features
+        probabilities = decision.probabilities(decision.head(features))
+        novelty = decision.novelty(features) if decision.novelty else torch.zeros_like(features[:, 0])
+        return probabilities, features, decision.decide(probabilities)[0], novelty > 1
 
 
-def _to_onnx(model: Model, card: Card, hardware: Hardware) -> bytes:
+def _to_onnx(deployed: Deployed, hardware: Hardware) -> bytes:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise UserError("ONNX needs vx's onnx extra: pip install onnx onnxruntime onnxscript")
     import onnx
 
-    deployed = Deployed(model, card).eval()
+    card = deployed.card
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -93,6 +96,8 @@ def _to_onnx(model: Model, card: Card, hardware: Hardware) -> bytes:
         "resize": card.resize,
         "input": "float32 [batch, 3, image_size, image_size], RGB from 0 to 1. The graph normalises it.",
     }
+    if card.operating_point:
+        metadata["operating_point"] = json.dumps(vars(card.operating_point), ensure_ascii=False)
     if isinstance(card.pixel_range, tuple):
         metadata |= {"pixel_range": json.dumps(card.pixel_range), "deep_images": DEPTH_RULE}
     onnx.helper.set_model_props(graph, metadata)
@@ -111,7 +116,8 @@ def _verify(content: bytes, deployed: Deployed, hardware: Hardware) -> None:
         with torch.no_grad(), hardware.repeatable():
             answers = [output.cpu() for output in deployed(images.to(hardware.device))]
         for theirs, ours in zip(session.run(None, {"images": images.numpy()}), answers, strict=True):
-            gaps.append((torch.from_numpy(theirs) - ours).abs().max() / ours.abs().max().clamp_min(1))
+            if ours.is_floating_point():  # A verdict on the very threshold may go either way.
+                gaps.append((torch.from_numpy(theirs) - ours).abs().max() / ours.abs().max().clamp_min(1))
     worst = torch.stack(gaps).max().item()
     if not worst <= TOLERANCE:
         raise RuntimeError(

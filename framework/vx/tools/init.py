@@ -1,24 +1,27 @@
 """`vx init`."""
 
+import math
 import os
 from pathlib import Path
 from statistics import median
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from vx.console import note
+from vx.console import duration, note
 from vx.data.dataset import describe_counts
 from vx.data.folders import read_folder
 from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
-from vx.errors import UserError, some
+from vx.errors import UserError, did_you_mean, some
 from vx.files import write_text
 from vx.inference.hardware import choose_hardware
 from vx.recipe.bundled import recipes_folder
 from vx.recipe.load import default_tables
+from vx.recipe.schema import Delivery
 from vx.recipe.toml import as_toml
+from vx.workspace.planning import HELD_BACK, Plan, plan
 
-# With fewer labels, holding 30% out would cost accuracy and still give a score with a wide interval.
+# From scratch, validation judges the training. With fewer labels, holding 30% out costs too much.
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
 
 
@@ -29,12 +32,25 @@ def init(
     unlabeled: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "recipe.toml",
     pretrained: bool = True,
+    minutes: float | None = None,
+    normal: str | None = None,
+    recall: float | None = None,
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
     device: str = "auto",
 ) -> Path:
-    """Look at a folder, say what is in it, and write a recipe that suits it and this machine."""
+    """Look at a folder, say what is in it, and write a recipe that suits it and this machine.
+
+    Given `minutes`, it also tries what else fits in that time, and keeps what helps.
+    With a `normal` class, the model gets a threshold that catches a share `recall` of everything else.
+    """
+    if recall is not None and (normal is None or not 0 < recall < 1):
+        raise UserError(
+            "--recall is a share between 0 and 1, and needs --normal: --normal good --recall 0.95"
+        )
+    if minutes is not None and not (pretrained and 0 < minutes < math.inf):
+        raise UserError("--minutes is a number above 0, and doesn't go with --from-scratch.")
     target = Path(out)
     if os.path.lexists(target):
         raise UserError(f"{target} already exists. Remove it, or choose another --out.")
@@ -68,7 +84,16 @@ def init(
             "A classifier needs labels of two classes or more. `vx suggest FOLDER --count 50` picks images "
             "to label; then pass its file with --labels."
         )
-    on_gpu, total = choose_hardware(device).device.type != "cpu", sum(sizes.values())
+    if normal is not None and normal not in counts:
+        raise UserError(f"--normal: there is no class '{normal}'. {did_you_mean(normal, counts)}")
+    hardware, total = choose_hardware(device), sum(sizes.values())
+    on_gpu, planned = hardware.device.type != "cpu", Plan([], 0, 0)
+    if minutes:
+        planned = plan(minutes, total, sizes["train"], hardware)
+        _describe(planned, minutes)
+    candidates = ["head", *(trial.name for trial in planned.trials)]
+    if planned.tuning_epochs:
+        candidates.append("tuned")
     reading = {
         "layout": None if layout == "auto" else layout,
         "label_column": label_column,
@@ -87,11 +112,24 @@ def init(
         can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,
         pretrained=pretrained,
         default=default_tables(),
+        plan=planned,
+        held_back=HELD_BACK,
+        candidates=candidates,
+        normal=normal,
+        recall=recall or Delivery().recall,
         on_gpu=on_gpu,
         pretraining_epochs=min(400, max(10, (2_000_000 if on_gpu else 250_000) // total)),
     )
     write_text(target, text + "\n")
     return target
+
+
+def _describe(planned: Plan, minutes: float) -> None:
+    note(f"The recipe should take about {duration(planned.seconds)} on this machine.")
+    if not planned.trials and not planned.tuning_epochs:
+        note("That leaves no time to try anything beyond the default.", "yellow")
+    elif planned.seconds < 30 * minutes:
+        note("That is all that vx knows to try on these labels, however much time there is.", "yellow")
 
 
 def _from(home: Path, path: Path) -> Path:

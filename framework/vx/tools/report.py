@@ -10,7 +10,7 @@ from vx.pages.charts import Chart, line_chart
 from vx.pages.render import write_page
 from vx.runs.folder import open_run
 from vx.runs.results import StageSummary
-from vx.targets.scores import ClassScores
+from vx.targets.scores import ClassScores, Scores
 
 LOSSES = {"loss": "training", "val_loss": "validation", "pseudo_loss": "pseudo-labelled"}
 ACCURACIES = {
@@ -43,6 +43,7 @@ def report(run: str | os.PathLike[str], *, out: str | Path | None = None) -> Pat
         notes=result.notes + [f"{s.name}: {note}" for s in result.stages for note in s.notes],
         curves=[_curves(name, own) for name, own in by_stage.items() if len(own) > 1],
         cells=_cells(scores.confusion) if scores else [],
+        roc=_roc(scores) if scores else [],
         per_class=_per_class(scores.per_class) if scores else [],
         rounds={name: rounds for name, own in by_stage.items() if (rounds := _rounds(own))},
         pictures=read_json(pictures) if pictures.exists() else {"mistakes": [], "embedding": None},
@@ -72,6 +73,24 @@ def _curves(stage: str, lines: list[dict[str, Any]]) -> list[Chart]:
             percent=keys is ACCURACIES,
         )
         for what, keys in (("loss", LOSSES), ("accuracy", ACCURACIES))
+    )
+    return [chart for chart in charts if chart]
+
+
+def _roc(scores: Scores) -> list[Chart]:
+    families = {"Each class against the rest": scores.roc}
+    if point := scores.operating_point:
+        chosen = [[1 - (point.specificity or 0), point.sensitivity or 0]]
+        curves = {"any threshold": point.roc, "the model's threshold": chosen if point.roc else []}
+        families = {f"All the others against {point.normal}": curves} | families
+    charts = (
+        line_chart(
+            f"{title}: sensitivity",
+            "false alarms, in % (100 minus specificity)",
+            {name: [(100 * x, y) for x, y in points] for name, points in curves.items()},
+            percent=True,
+        )
+        for title, curves in families.items()
     )
     return [chart for chart in charts if chart]
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import compress
 from typing import cast
 
 import torch
@@ -18,6 +20,7 @@ from vx.training.task import Task
 class Fitter(Learner):
     strategy: HeadStrategy
     epochs = 1
+    can_cross_validate = True
     memory_settings = ("image_size",)
 
     def run_epoch(self, number: int, advance: Advance) -> Line:
@@ -38,15 +41,27 @@ class Fitter(Learner):
         task = self.strategy.task
         features = task.embed(self.strategy.model, self._rows(task))
 
+        @cache
         def fit(fold: int) -> Decision:
-            labeled, pool = folds.outside(fold, folds.groups), folds.outside(fold, pool_groups)
-            rest = replace(task, labeled=task.labeled[labeled], unlabeled=task.unlabeled[pool], withheld=True)
+            labeled, pool = folds.teaching(fold), folds.outside(fold, pool_groups)
+            rest = replace(
+                task,
+                labeled=task.labeled[labeled],
+                unlabeled=task.unlabeled[pool],
+                groups=list(compress(task.groups, labeled.tolist())),
+                withheld=True,
+            )
             kept = features[torch.cat([labeled, pool])[: len(features)]]
             return Decision(
                 linear_head(*cast(HeadStrategy, build(rest)).fit(kept, self._rows(rest).labels)), task.target
             )
 
-        return folds.logits(features[: len(task.labeled)], fit)
+        labeled, pool = features.tensor_split([len(task.labeled)])
+        pool_logits = Decision.of(self.strategy.model, task.target).logits(pool)
+        for fold in folds.numbers:  # An unlabelled image is judged with the labelled ones of its group.
+            hidden = ~folds.outside(fold, pool_groups[: len(pool)])
+            pool_logits[hidden] = fit(fold).logits(pool[hidden])
+        return torch.cat([folds.logits(labeled, fit), pool_logits])
 
     def _rows(self, task: Task) -> Images:
         return task.labeled + task.unlabeled if self.strategy.uses_unlabeled else task.labeled

@@ -45,6 +45,7 @@ class Learner(ABC):
     """It yields a line of metrics for each epoch, keeps the best weights, and resumes exactly."""
 
     epochs: int
+    can_cross_validate: ClassVar[bool] = False
     memory_settings: ClassVar[tuple[str, ...]]  # What to lower if the GPU runs out.
 
     def __init__(
@@ -74,7 +75,10 @@ class Learner(ABC):
     def cross_validate(
         self, folds: Folds, pool_groups: Sequence[str], build: Callable[[Task], Strategy]
     ) -> Tensor | None:
-        """Out-of-fold logits for the labelled images, or None if that would take a training for each fold."""
+        """Out-of-fold logits for the labelled images, and then for any unlabelled ones that it embeds.
+
+        None if that would take a training for each fold.
+        """
         return None
 
     def begin(self, checkpoint: dict[str, Any] | None = None) -> None:

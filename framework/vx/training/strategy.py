@@ -32,6 +32,8 @@ class Strategy(nn.Module):
 
     # What the recipe's `augment` changes. A flip would turn a left arrow into a right one.
     augment: ClassVar[Augment] = Augment(crop=(0.5, 1.0))
+    # Whether the model's features should also hold pooled patches of several layers.
+    pools_layers: ClassVar[bool] = False
     scoring: Accuracy | Knn = Accuracy()
     forward: Callable[..., Tensor]
 

@@ -24,6 +24,7 @@ class Task:
     target: Target
     labeled: Images
     unlabeled: Images
+    groups: list[str]  # Of the labelled images. Those of one group mustn't judge each other.
     augment: Augment
     hardware: Hardware
     withheld: bool = False  # If there are no unlabelled images, that is no mistake of the user's.

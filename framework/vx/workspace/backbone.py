@@ -20,7 +20,7 @@ def open_encoder(run: str | os.PathLike[str] | None = None, device: str = "auto"
         return open_model(model_path(run), hardware)[1]
     stage = load_recipe(default_tables()).stages[0]
     with torch.random.fork_rng(devices=[]):
-        model = build_model(stage.model, 1, stage.train.image_size)
+        model = build_model(stage.model, 1, stage.train.image_size, stage.pools_layers)
         Builder({}).load_pretrained(model, stage.model)
     model.freeze()
     return Encoder(place(model, hardware.device), stage.train.image_size, "image", hardware)

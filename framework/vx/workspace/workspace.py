@@ -1,24 +1,25 @@
 """A folder's images, features and labels in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from vx.data.dataset import Sample, natural
 from vx.data.groups import Likeness
 from vx.data.images import PixelCache
+from vx.inference.blend import MAX_GRAPH, Blend, BlendedHead
 from vx.inference.decision import Decision, linear_head
 from vx.inference.encoder import Encoder
 from vx.inference.folds import Folds
+from vx.inference.pooling import LAST
 from vx.targets.target import Target, target_named
-from vx.workspace.choosing import choose
+from vx.workspace.choosing import choose, importance, similarity
 
 CHEAP_SIZE = 32  # Enough to find unreadable files and copies.
-QUICK_PENALTY, DOUBT_PENALTY = 0.01, 0.1
+DOUBT_PENALTY = 0.1
 MIN_PER_CLASS = 5  # With fewer, the other images of a class say too little about one of them.
 ODDS = 6  # How many times likelier than the given label another answer has to be.
 
@@ -42,6 +43,7 @@ class Workspace:
         # A blank label stands for an image that has been asked for, and not yet answered.
         self.labels = {sample: sample.label for sample in self.samples if sample.label}
         self._features: dict[Sample, Tensor] = {}
+        self._latest: tuple[list[Sample], Blend] | None = None
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -73,28 +75,35 @@ class Workspace:
         rows = [self._features[sample] for sample in samples]
         return torch.stack(rows) if rows else torch.zeros(0, self._encoder.model.width)
 
-    def unit_features(self, samples: Sequence[Sample]) -> Tensor:
-        """Centred on the whole folder, and of length 1."""
-        return F.normalize(self.features(samples) - self._centre)
-
     def refit(self) -> Decision | None:
-        """A quick head on `unit_features` from the labels so far, or None until two classes have one."""
-        target, known = self.target, [sample for sample, label in self.labels.items() if label]
-        if len(target.classes) < 2:
-            return None
-        labels = target.encode([self.labels[sample] for sample in known])
-        return Decision(linear_head(*target.fit(self.unit_features(known), labels, QUICK_PENALTY)), target)
+        """The default head on `features` from the labels so far, or None until two classes have one."""
+        head = self._fit()
+        return Decision(linear_head(head.weight, head.bias), self.target) if head else None
 
     def next(self, count: int, seed: int = 0) -> list[Sample]:
         """The images most worth a label: one for each thing, or for each picture if those run out."""
         for sets in (self.likeness.same_thing(), self.likeness.same_picture()):
-            candidates = [members[0] for members in sets if self.labels.keys().isdisjoint(members)]
+            candidates = {members[0] for members in sets if self.labels.keys().isdisjoint(members)}
             if len(candidates) >= count:
                 break
-        if not candidates:
-            return []
-        points, taken = self.unit_features(candidates), self.unit_features(list(self.labels))
-        return [candidates[position] for position in choose(points, taken, self.refit(), count, seed)]
+        if len(candidates) <= count:
+            return [sample for sample in self._order if sample in candidates]
+        head, random = self._fit(), torch.Generator().manual_seed(seed)
+        chosen: list[Sample] = []
+        while len(chosen) < count:  # Each turn looks at a sample, which bounds its time.
+            taken = self.labels.keys() | chosen
+            samples, blend = self._sample(taken, MAX_GRAPH // 2, candidates)
+            # Random weights give each seed its own picks, and cost no accuracy.
+            weights = torch.empty(len(samples)).exponential_(generator=random)
+            if head:
+                answers = Decision(linear_head(head.weight, head.bias), self.target).answer(blend.features)
+                weights *= importance(answers.probabilities, self.target.uncertainty(answers.probabilities))
+            is_taken = torch.tensor([sample in taken for sample in samples])
+            is_free = torch.tensor([sample in candidates for sample in samples]) & ~is_taken
+            kernel = similarity(blend.smoothed, head.by_space if head else {})
+            picks = choose(kernel, weights, is_taken, is_free, min(count - len(chosen), MAX_GRAPH // 4))
+            chosen += [samples[position] for position in picks]
+        return chosen
 
     def doubts(self) -> list[Doubt]:
         """Images that a head fitted on the other groups firmly disagrees with, surest first."""
@@ -106,7 +115,9 @@ class Workspace:
         folds = Folds([target.classes_in(self.labels[s]) for s in samples], [self.groups[s] for s in samples])
         if not folds.judged:
             return []
-        features, labels = self.features(samples), target.encode([self.labels[sample] for sample in samples])
+        assert self._encoder
+        features = self.features(samples)[:, : self._encoder.model.parts[LAST]]
+        labels = target.encode([self.labels[sample] for sample in samples])
         trusted = torch.ones(len(samples), dtype=torch.bool)
 
         def fit(fold: int) -> Decision:
@@ -125,9 +136,34 @@ class Workspace:
         suspects = sorted((row for row in folds.judged if not trusted[row]), key=lambda row: -doubt[row])
         return [Doubt(samples[row], names[row], round(confidence[row].item(), 4)) for row in suspects]
 
+    def _fit(self) -> BlendedHead | None:
+        target, known = self.target, {sample for sample, label in self.labels.items() if label}
+        if len(target.classes) < 2:
+            return None
+        samples, blend = self._sample(known, len(known))
+        rows = [row for row, sample in enumerate(samples) if sample in known]
+        indicators = target.indicators(target.encode([self.labels[samples[row]] for row in rows]))
+        return blend.fit(torch.tensor(rows), indicators, [self.groups[samples[row]] for row in rows])
+
+    def _sample(
+        self, needed: Set[Sample], most: int, preferred: Set[Sample] = frozenset()
+    ) -> tuple[list[Sample], Blend]:
+        """The `most` first of the needed images, then others while a graph has room. The last one is kept."""
+        members = set([sample for sample in self._order if sample in needed][:most])
+        others = sorted((s for s in self._order if s not in needed), key=lambda s: s not in preferred)
+        if len(self.samples) <= MAX_GRAPH:
+            members = set(self.samples)
+        members.update(others[: max(0, MAX_GRAPH - len(members))])
+        samples = [sample for sample in self._order if sample in members]
+        if not self._latest or self._latest[0] != samples:
+            assert self._encoder
+            self._latest = samples, Blend(self.features(samples), self._encoder.model.parts)
+        return self._latest
+
     @cached_property
-    def _centre(self) -> Tensor:
-        return self.features(self.samples).mean(0)
+    def _order(self) -> list[Sample]:
+        """Random, and the same whatever the files are called."""
+        return sorted(self.samples, key=self.pixels.keys.__getitem__)
 
     @cached_property
     def _in_range(self) -> PixelCache:

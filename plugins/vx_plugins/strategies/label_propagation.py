@@ -10,6 +10,7 @@ from torch.nn import functional as F
 import vx
 
 LABEL_WEIGHT = 3  # A true label counts as much as this many of the surest pseudo-labels.
+STRAY = 0.2  # An image belongs to no class if less than this share of the usual amount of label reaches it.
 SOFTNESS = 0.1  # An edge fades by a factor of e for each such drop in cosine.
 
 
@@ -40,23 +41,33 @@ class LabelPropagation(vx.HeadStrategy):
 
     def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         known, classes = labels >= 0, len(self.task.classes)
-        best = self.spread(features, labels).topk(2)
+        scores = self.spread(features, labels)
+        if (
+            not known.all()
+        ):  # Strays would bend the graph and the head, so the labels spread again without them.
+            reached = scores.sum(1)
+            kept = known | (reached > STRAY * reached[~known].quantile(0.75))
+            scores[~kept], scores[kept] = 0, self.spread(features[kept], labels[kept])
+        best = F.normalize(scores, p=1, eps=1e-30).topk(2)
         guesses = best.indices[:, 0].where(~known, labels)
         weights = (best.values[:, 0] - best.values[:, 1]).where(~known, LABEL_WEIGHT)
-        used = weights > 0  # No label reaches an island of the graph.
+        used = weights > 0
         self.log_pseudo_labels(guesses.where(used, -1)[len(self.task.labeled) :])
-        return vx.fit_linear(features[used], guesses[used], classes, self.decay, weights[used])
+        evened = weights * guesses.bincount(weights).clamp_min(1).rsqrt()[guesses]
+        evened *= weights.sum() / evened.sum()
+        return vx.fit_linear(features[used], guesses[used], classes, self.decay, evened[used])
 
     def spread(self, features: Tensor, labels: Tensor) -> Tensor:
-        """Each image's shares [N, classes] of the labels that reach it: (I - reach * S)^-1 Y, by rows."""
+        """How much of each class's labels [N, classes] reaches each image: (I - reach * S)^-1 Y."""
         graph = build_graph(features, self.neighbours)
         seeds = F.one_hot(labels + 1, len(self.task.classes) + 1)[:, 1:].float()
-        seeds /= seeds.sum(0).clamp_min(1)  # So that a class with more labels doesn't flood the rest.
+        # A common class should get more of the images, but not flood the rest.
+        seeds /= seeds.sum(0).clamp_min(1).sqrt()
         reach = self.reach or (1 - 2.5 * (labels >= 0).float().mean()).clamp(0.5, 0.95).item()
         scores = start = seeds.numpy()
         for _ in range(math.ceil(math.log(1e-3, reach))):
             scores = reach * (graph @ scores) + start
-        return F.normalize(torch.from_numpy(scores), p=1, eps=1e-30)
+        return torch.from_numpy(scores)
 
 
 def build_graph(features: Tensor, neighbours: int) -> sparse.csr_array:

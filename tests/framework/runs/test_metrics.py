@@ -8,6 +8,7 @@ from sklearn import metrics
 
 import vx
 from helpers import cli, picture, tiny_recipe, write_photos, write_recipe
+from vx.inference.decision import Decision
 from vx.targets.one_class import OneClass
 from vx.targets.scores import interval, weights_of, wilson_interval
 
@@ -19,7 +20,9 @@ def test_scores_match_scikit_learn_and_naive_formulas(seed):
     labels = torch.arange(200) % count
     probabilities = (torch.randn(200, count) + 2 * torch.eye(count)[labels]).softmax(1)
     confidence, predicted = probabilities.max(1)
-    scores = OneClass([str(i) for i in range(count)]).score(probabilities, labels, range(200)).as_json()
+    scores = (
+        OneClass([str(i) for i in range(count)]).score(probabilities, labels, range(200), predicted).as_json()
+    )
     assert scores["confusion"] == metrics.confusion_matrix(labels, predicted).tolist()
     assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(labels, predicted))
     for key, expected in zip(
@@ -28,6 +31,11 @@ def test_scores_match_scikit_learn_and_naive_formulas(seed):
         strict=False,
     ):
         assert [row[key] for row in scores["per_class"].values()] == pytest.approx(expected)
+    for number, row in enumerate(scores["per_class"].values()):
+        assert row["auc"] == pytest.approx(metrics.roc_auc_score(labels == number, probabilities[:, number]))
+        assert row["specificity"] == pytest.approx(
+            metrics.recall_score(labels != number, predicted != number)
+        )
     interval = binomtest(int((predicted == labels).sum()), 200).proportion_ci(method="wilson")
     assert scores["interval"] == pytest.approx([interval.low, interval.high])
     error = 0
@@ -47,7 +55,7 @@ def test_temperature_undoes_overconfidence_but_needs_enough_images():
     logits, fit_temperature = 2 * torch.randn(4000, 5), OneClass(list("abcde")).fit_temperature
     labels = torch.multinomial(logits.softmax(1), 1)[:, 0]
     assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.08)
-    assert fit_temperature(3 * logits[:10], labels[:10]) == 1
+    assert Decision(None, OneClass(list("abcde"))).calibrated(3 * logits[:10], labels[:10]).temperature == 1
     faultless = torch.eye(2).repeat(20, 1)
     assert (faultless / fit_temperature(faultless, faultless.argmax(1))).softmax(1).max() < 0.99
 

@@ -121,7 +121,7 @@ def test_evaluate_reports_a_class_that_the_model_lacks_apart(trained):
     write_photos("new", 3, ["blue", "green", "rose"], start=100)
     scores = vx.evaluate(trained, "new")
     assert scores["images"] == 6 and scores["other_classes"] == {
-        "rose": {"images": 3, "taken_for": {"red": 3}}
+        "rose": {"images": 3, "taken_for": {"red": 3}, "rejected": 0}
     }
     assert "red (3)" in cli("evaluate", trained.folder, "new").out
 

@@ -17,7 +17,7 @@ def test_the_report_shows_the_run(trained, open_page, scheme, background):
     page = open_page(trained.folder / "report.html", color_scheme=scheme)
     assert page.inner_text(".score") == f"{trained.accuracy():.1%}"
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == background
-    assert page.locator("svg.chart").count() == 6 and page.locator("#neighbours img").count() == 30
+    assert page.locator("svg.chart").count() == 7 and page.locator("#neighbours img").count() == 30
     assert all(
         page.is_visible(part) for part in ("#confusion", "#per-class", "#map", ".pseudo-labels", "pre")
     )

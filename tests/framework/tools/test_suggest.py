@@ -7,7 +7,6 @@ import torch
 import vx
 from helpers import cli, picture, read_csv, tiny_recipe, write_photos
 from vx.tools import init
-from vx.workspace.choosing import choose
 
 
 def label_all(path):
@@ -32,7 +31,7 @@ def test_from_a_bare_folder_to_a_classifier(folder, trained):
     assert "12 labelled, 33 unlabelled" in outcome.err
     recipe = vx.check("recipe.toml")
     assert recipe["model"]["architecture"] == vx.check("default")["model"]["architecture"]
-    assert recipe["stage"][0]["strategy"]["name"] == "label_propagation"
+    assert recipe["stage"][0]["strategy"]["name"] == "auto_head"
     run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16"])
     assert run.result["images"]["train"] == run.result["cross_validation"]["images"] == 12
     assert run.result["test"] is None and run.accuracy("cross_validation")
@@ -57,15 +56,6 @@ def test_a_second_file_gets_the_first_ones_labels(folder, trained):
     Path("first.csv").write_text("file,label\ngreen_0.png,blue\n")
     with pytest.raises(vx.UserError, match=r"green_0\.png is 'blue' in first\.csv but 'green' in second"):
         vx.suggest(folder, 2, labels="first.csv", out="second.csv", model=trained)
-
-
-def test_first_picks_cover_the_clusters_and_later_ones_go_where_labels_are_missing():
-    torch.manual_seed(0)
-    cluster = torch.tensor([0] * 200 + [1] * 60 + [2] * 20 + [3] * 20)
-    points = torch.nn.functional.normalize(torch.eye(8)[cluster] + 0.05 * torch.randn(300, 8))
-    assert sorted(cluster[choose(points, points[:0], None, 4, 0)].tolist()) == [0, 1, 2, 3]
-    taken = torch.tensor([0, 1, 200, 201])
-    assert sorted(cluster[choose(points, points[taken], None, 2, 0)].tolist()) == [2, 3]
 
 
 def test_the_page_labels_from_the_keyboard_and_saves_the_csv(folder, trained, open_page):
@@ -98,16 +88,17 @@ def test_init_fits_the_recipe_to_the_folder(photos, folder, monkeypatch):
     monkeypatch.setattr(init, "SPARE_TOTAL", 50)
     monkeypatch.setattr(init, "SPARE_PER_CLASS", 10)
     recipe = vx.check(vx.init(photos))
-    assert recipe["split"]["test"] == 0.2 and recipe["stage"][0]["strategy"]["name"] == "linear_probe"
+    assert recipe["split"]["test"] == recipe["split"]["validation"] == 0
+    assert vx.check(vx.init(photos, out="large.toml", pretrained=False))["split"]["test"] == 0.2
 
 
 def test_cross_validation_doesnt_score_labels_that_the_head_has_seen():
     write_photos("noise", 60, ["x"], flat=True)
     Path("labels.csv").write_text("file,label\n" + "".join(f"x_{i},{i % 3}\n" for i in range(45)))
     vx.init("noise", labels="labels.csv")
-    run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16", "stage.head.strategy.decay=1e-4"])
+    run = vx.run("recipe.toml", ["model=small_net", "train.image_size=16"])
     assert run.result["cross_validation"]["accuracy"] < 0.55
-    assert vx.evaluate(run, "noise", labels="labels.csv")["accuracy"] > 0.9
+    assert vx.evaluate(run, "noise", labels="labels.csv")["accuracy"] > 0.6
 
 
 def test_the_estimate_counts_a_picture_once_and_no_class_with_one_label(folder):

@@ -12,7 +12,7 @@ def test_labelling_in_memory_embeds_once(trained, monkeypatch):
     for sample in workspace.next(6):
         workspace.label(sample, truth[sample])
     monkeypatch.setattr(Encoder, "features", None)
-    assert workspace.refit().answer(workspace.unit_features(samples)).labels == list(truth.values())
+    assert workspace.refit().answer(workspace.features(samples)).labels == list(truth.values())
     assert workspace.labels.keys().isdisjoint(workspace.next(6))
 
     for sample in samples:

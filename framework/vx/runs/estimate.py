@@ -1,0 +1,107 @@
+"""What a model that learnt from every label would score on new images, and what to say about that.
+
+Suggested images are harder than most, so their own cross-validated score is far too low. They do show how
+often the head is right at each confidence, and the unlabelled images show how confident it usually is.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import torch
+
+from vx.errors import some
+from vx.inference.decision import Decision
+from vx.runs.held_out import Names, OnFolds, merit, on_folds
+from vx.runs.setup import Setup
+from vx.targets.scores import Scores, effective_size, weights_of, wilson_interval
+
+NEW_IMAGES = 400  # The interval is for the score on this many, whose own luck counts too.
+ENOUGH_GROUPS = 5  # For a class.
+WIDE, NOTABLE, WORTHWHILE = 0.2, 0.05, 0.015  # An interval, a gap between two estimates, and a gain.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    def beside(self, easier: "Estimate") -> "Estimate":
+        """With the estimate for known scenes. New scenes may differ even more than the training ones do."""
+        gap = max(0.0, easier.value - self.value)
+        return Estimate(self.value, max(0.0, self.low - gap / 2), max(self.high, easier.high))
+
+
+def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, scenes: Names) -> Scores:
+    """`scores` of the labelled images, with their accuracies and intervals made into estimates."""
+    plain, balanced = _estimates(found, decision)
+    groups, advice = setup.data.splits.groups, []
+    if len(found.pool_logits):
+        advice.append(
+            f"On the labelled images alone it gets {scores.accuracy:.1%}. The estimate also counts its "
+            f"confidence on the {len(found.pool_logits)} unlabelled ones, since suggested images are harder "
+            "than most."
+        )
+    if scenes != groups and (by_group := on_folds(setup, groups)):
+        easier, easier_balanced = _estimates(by_group, decision)
+        if easier.value - plain.value > NOTABLE:
+            advice.append(
+                "Many images look like further shots of the same scenes. The estimate is for new scenes; on "
+                f"those that it knows, expect {easier.value:.0%}. Images of more scenes would help most."
+            )
+        plain, balanced = plain.beside(easier), balanced.beside(easier_balanced)
+    return replace(
+        scores,
+        accuracy=plain.value,
+        interval=[plain.low, plain.high],
+        balanced_accuracy=balanced.value,
+        balanced_interval=[balanced.low, balanced.high],
+        advice=advice + _about_labels(found, plain, setup, scenes),
+    )
+
+
+def _estimates(found: OnFolds, decision: Decision) -> list[Estimate]:
+    """Of accuracy and of balanced accuracy."""
+    target, count = decision.target, len(found.labels)
+    guesses = target.indicators(decision.answer_from(torch.cat([found.logits, found.pool_logits])).encoded)
+    truth = target.indicators(found.labels).double()
+    if len(found.pool_logits):
+        temperature = target.fit_temperature(found.logits, found.labels)
+        truth = torch.cat([truth, target.activate(found.pool_logits / temperature)])
+    right, judged = truth * guesses, target.count(found.labels) > 0
+    values = {
+        "accuracy": right.sum() / len(truth),
+        "balanced_accuracy": (right.sum(0) / truth.sum(0))[judged].mean(),
+    }
+    estimates, hits = [], right[:count].sum(1).tolist()
+    for metric, value in values.items():
+        worth = effective_size(hits, weights_of(metric, found.labels.tolist()), found.groups)
+        share = min(1.0, value.item())
+        estimates.append(Estimate(share, *wilson_interval(share, worth / (1 + count / NEW_IMAGES))))
+    return estimates
+
+
+def _about_labels(found: OnFolds, plain: Estimate, setup: Setup, scenes: Names) -> list[str]:
+    """Whether they are too few, and whether more would help."""
+    data = setup.data
+    pairs = {
+        (name, data.splits.groups[sample])
+        for sample in data.splits.parts["train"]
+        for name in data.target.classes_in(str(sample.label))
+    }
+    groups = Counter(name for name, _ in pairs)
+    scarce = [f"{name} ({groups[name]})" for name in data.classes if groups[name] < ENOUGH_GROUPS]
+    advice = []
+    if plain.high - plain.low > WIDE and len(found.labels) < NEW_IMAGES / 2:
+        advice.append("The labels are too few to say how good this model is.")
+    if scarce:
+        advice.append(f"These classes have too few labels, or groups, to learn well: {some(scarce)}.")
+    halved, judged = on_folds(setup, scenes, halved=True), set(found.samples)
+    gain = merit(found, data, judged) - merit(halved, data, judged) if halved else 0
+    if gain >= WORTHWHILE:
+        advice.append(f"More labels should help: with half of them, it scores {100 * gain:.0f} points less.")
+    elif advice:
+        advice.append("More labels should help.")
+    else:
+        advice.append("More labels like these would add little: half of them score about the same.")
+    return advice
