@@ -14,7 +14,8 @@ from vx.inference.spaces import columns_of
 
 PREFIX = "novelty."  # Of its tensors in a model file.
 PARTS = (LAST, "late centre", "middle centre")
-KEPT = 0.99  # The share of a model's own kind of image that it should answer for.
+# The share of a model's own kind of image that it should answer for. A few freaks may lower it this far.
+KEPT, LEAST_KEPT = 0.99, 0.985
 MIN_GROUPS = 15  # Fewer say too little about what is usual.
 FLOOR = 3e-4  # Every direction counts as having this share of the total variance more.
 MAX_RANK = 384
@@ -103,9 +104,9 @@ def fit_novelty(
 
 
 def _limit(distances: Tensor, groups: int) -> float:
-    """The larger of the quantile and of a log-normal prediction limit, which allows for a small sample."""
+    """A log-normal prediction limit, which allows for a small sample, or else a quantile of a long tail."""
     from scipy.stats import t
 
     logs = distances.log()
     predicted = logs.mean() + float(t.ppf(KEPT, groups - 1)) * logs.std() * math.sqrt(1 + 1 / groups)
-    return max(distances.quantile(KEPT, interpolation="higher").item(), predicted.exp().item())
+    return max(distances.quantile(LEAST_KEPT, interpolation="higher").item(), predicted.exp().item())
