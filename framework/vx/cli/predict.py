@@ -67,9 +67,8 @@ def predict(
     elif not form:
         form = SUFFIXES[out.suffix.lower()] if out else "table"
     classifier = vx.load(run, device=device, precision=precision)
-    if (
-        probabilities and form == "table"
-    ):  # A column for each class wouldn't fit, so they go one below another.
+    # A column for each class wouldn't fit a table, so they go one below another.
+    if probabilities and form == "table":
         top_k = len(classifier.classes)
     answers = classifier.stream(paths, top_k=top_k, probabilities=probabilities, **options)
     with output.open("w") if output else nullcontext(sys.stdout) as file:
@@ -104,6 +103,8 @@ def write_predictions(
         file.write(_aligned(["Label", "Confidence"], widths, "File"))
         for answer in answers:
             label, confidence, *others = _cells(answer, top_k, "{:>10.1%}")
+            if others and label and label != answer.top[0][0]:  # The best guess for an unknown image.
+                others, confidence = [answer.top[0][0], confidence, *others], ""
             file.write(_aligned([label or "unreadable", confidence], widths, str(answer.file)))
             for start in range(0, len(others) if label else 0, 2):  # The runners-up go below, with no file.
                 file.write(_aligned(others[start : start + 2], widths, "").rstrip() + "\n")

@@ -211,7 +211,7 @@ def _stack(held_out: Mapping[Member, Tensor], targets: Tensor) -> dict[Member, f
 
 
 def _some_of_each(indicators: Tensor, count: int) -> Tensor:
-    """A random sample of rows, in which even the rarest class has a few."""
+    """A random sample of rows, in which the first few of each class come first."""
     order = shuffled(len(indicators))
     is_early = (indicators[order] & (indicators[order].cumsum(0, dtype=torch.int32) <= 3)).any(1)
     return torch.cat([order[is_early], order[~is_early]])[:count]

@@ -63,9 +63,11 @@ class Decision:
         return replace(self, temperature=self.target.fit_temperature(logits, labels))
 
     def catching(self, recall: float, normal: str, logits: Tensor, labels: Tensor) -> Self:
-        """With the threshold that catches a share `recall` of all that isn't `normal`."""
+        """With the threshold that catches at least a share `recall` of all that isn't `normal`."""
         chances = self._abnormality(self.probabilities(logits), normal)[self.is_other(labels, normal)]
-        return replace(self, operating_point=OperatingPoint(normal, recall, threshold_for(chances, recall)))
+        # Where defects are easy, a higher threshold would miss some only to use up its allowance.
+        threshold = min(threshold_for(chances, recall), 0.5)
+        return replace(self, operating_point=OperatingPoint(normal, recall, threshold))
 
     def is_other(self, labels: Tensor, normal: str) -> Tensor:
         return ~self.target.indicators(labels)[:, self.target.classes.index(normal)]

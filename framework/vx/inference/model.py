@@ -114,6 +114,10 @@ class Model(nn.Module):
         return last, [self._as_layer(outputs[module]) for module in modules]
 
     def _as_layer(self, output: Tensor) -> Layer:
+        if output.ndim not in (3, 4):
+            raise UserError(
+                f"One of the model's `layers` gives {list(output.shape)}, which holds no patches."
+            )
         if output.ndim == 3:
             count = output.shape[1]
             # In some networks, the class token joins only after these layers.

@@ -16,6 +16,7 @@ from vx.data.neighbours import nearest
 from vx.inference.spaces import Spaces
 
 ALIKE = 0.7  # The mean cosine within a scene, over the parts of a pretrained backbone's pooled features.
+MOST_OF_A_CLASS = 0.8
 MAX_CLASS = 4000  # Clustering takes memory in the square of a class's size. A larger one keeps its groups.
 
 
@@ -25,8 +26,8 @@ def find_scenes(spaces: Spaces, features: Tensor, indicators: Tensor, groups: Se
 
     if len(spaces.names) == 1:  # The last layer alone shows the class, and not the sitting.
         return list(groups)
-    first: dict[str, int] = {}
-    pairs = [(first.setdefault(group, row), row) for row, group in enumerate(groups)]
+    first_row: dict[str, int] = {}
+    pairs = [(first_row.setdefault(group, row), row) for row, group in enumerate(groups)]
     for members in indicators.T:
         rows = members.nonzero()[:, 0].tolist()
         if not 2 < len(rows) <= MAX_CLASS:
@@ -38,9 +39,17 @@ def find_scenes(spaces: Spaces, features: Tensor, indicators: Tensor, groups: Se
             rows, fcluster(linkage(distances, "average"), 1 - ALIKE, "distance"), strict=True
         ):
             clusters[cluster].append(row)
-        # If one scene is most of a class, that is just how the class looks.
-        pairs += [(own[0], row) for own in clusters.values() if len(own) <= 0.8 * len(rows) for row in own]
-    return [groups[row] for row in join(len(groups), pairs)]
+        pairs += [(own[0], row) for own in clusters.values() for row in own]
+    scenes = torch.tensor(join(len(groups), pairs))
+    # If one scene is most of a class, that is just how the class looks, and its images keep their groups.
+    too_large = set()
+    for members in indicators.T:
+        found, sizes = scenes[members].unique(return_counts=True)
+        too_large.update(found[sizes > MOST_OF_A_CLASS * sizes.sum()].tolist())
+    return [
+        own if first in too_large else groups[first]
+        for own, first in zip(groups, scenes.tolist(), strict=True)
+    ]
 
 
 def attach(spaces: Spaces, labeled: Tensor, scenes: Sequence[str], pool: Tensor) -> list[str | None]:

@@ -64,6 +64,8 @@ def load_recipe(source: RecipeSource, overrides: Overrides = ()) -> Recipe:
             checker.complain(
                 "delivery.best_of", f"There is no stage '{stage}'. {did_you_mean(stage, checker.stages)}"
             )
+    if delivery and delivery.normal is None and delivery.recall != Delivery().recall:
+        checker.complain("delivery.recall", "It needs delivery.normal, the class that isn't to be caught.")
     checker.finish(subject)
     assert general and dataset and split and model and delivery
     stated = frozenset(flatten(tables))

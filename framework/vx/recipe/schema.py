@@ -184,13 +184,13 @@ class Delivery(Settings):
     best_of: tuple[str, ...] = Field(
         default=(),
         description="Stages whose models compete, on validation or else in cross-validation. A later one "
-        "must win by half a point. By default, the last stage's model is delivered.",
+        "must win by half a point and by a standard error. By default, the last stage's model is delivered.",
     )
     normal: str | None = Field(
         default=None, description="A class, such as good parts, that is answered only below a threshold."
     )
     recall: Annotated[float, Field(gt=0, lt=1)] = Field(
-        default=0.95, description="The share of all other images that the threshold should catch."
+        default=0.95, description="With `normal`, the least share of all other images to catch."
     )
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from vx.errors import UserError
-from vx.runs.held_out import HeldOut, Names, merit, on_folds, on_split
+from vx.runs.held_out import HeldOut, Names, gain, on_folds, on_split
 from vx.runs.setup import Setup
 
-MARGIN = 0.005  # A later stage tends to cost more, so it must win by this much.
+MARGIN = 0.005  # A later stage tends to cost more, so it must win by this, and by a standard error.
 
 
 def best_of(setups: Sequence[Setup], scenes: Names) -> Setup:
@@ -18,15 +18,16 @@ def best_of(setups: Sequence[Setup], scenes: Names) -> Setup:
     how = "validation" if data.splits.parts["validation"] else "cross-validation"
     for setup in others:
         found = _judge(setup, scenes)
-        shared = set(standing.samples) & set(found.samples) if standing and found else set()
-        if not (standing and found and shared):
+        change = gain(standing, found, data.target) if standing and found else None
+        if not change:
             data.remark(f"'{setup.stage.name}' isn't kept, since the labels are too few to judge it.")
             continue
-        before, after = merit(standing, data, shared), merit(found, data, shared)
-        is_better = after > before + MARGIN
+        margin = max(MARGIN, change.error)
+        is_better = change.value > margin
         data.remark(
-            f"'{setup.stage.name}' {'is' if is_better else 'is not'} kept: in {how} on {len(shared)} images "
-            f"it scores {after:.1%}, and '{best.stage.name}' {before:.1%}."
+            f"'{setup.stage.name}' {'is' if is_better else 'is not'} kept. In {how} on {change.images} "
+            f"images it scores {change.after:.1%} and '{best.stage.name}' {change.before:.1%}, where a lead of "
+            f"{100 * margin:.1f} points counts."
         )
         if is_better:
             best, standing = setup, found

@@ -37,10 +37,13 @@ def learn_novelty(setup: Setup, scenes: Names, judged: HeldOut | None) -> tuple[
             return None
         unseen, rows = task.embed(model, images[rows[is_aside]]), rows[~is_aside]
     features = task.embed(model, images[rows])
-    found = fit_novelty(features, model.parts, [scenes[samples[row]] for row in rows.tolist()], unseen)
-    if not found:
-        data.remark("The training images are too few for this model to learn when to answer 'unknown'.")
-    return found
+    for names in (scenes, data.splits.groups):  # The scenes may be too few.
+        if found := fit_novelty(
+            features, model.parts, [names[samples[row]] for row in rows.tolist()], unseen
+        ):
+            return found
+    data.remark("The training images are too few for this model to learn when to answer 'unknown'.")
+    return None
 
 
 def complete(

@@ -11,7 +11,7 @@ import torch
 
 from vx.errors import some
 from vx.inference.decision import Decision
-from vx.runs.held_out import Names, OnFolds, merit, on_folds
+from vx.runs.held_out import Names, OnFolds, gain, on_folds
 from vx.runs.setup import Setup
 from vx.targets.scores import Scores, effective_size, weights_of, wilson_interval
 
@@ -64,13 +64,13 @@ def _estimates(found: OnFolds, decision: Decision) -> list[Estimate]:
     """Of accuracy and of balanced accuracy."""
     target, count = decision.target, len(found.labels)
     guesses = target.indicators(decision.answer_from(torch.cat([found.logits, found.pool_logits])).encoded)
-    truth = target.indicators(found.labels).double()
+    truth = target.indicators(found.labels).float()
     if len(found.pool_logits):
         temperature = target.fit_temperature(found.logits, found.labels)
         truth = torch.cat([truth, target.activate(found.pool_logits / temperature)])
     right, judged = truth * guesses, target.count(found.labels) > 0
     values = {
-        "accuracy": right.sum() / len(truth),
+        "accuracy": right.sum(1).double().sum() / len(truth),
         "balanced_accuracy": (right.sum(0) / truth.sum(0))[judged].mean(),
     }
     estimates, hits = [], right[:count].sum(1).tolist()
@@ -96,10 +96,12 @@ def _about_labels(found: OnFolds, plain: Estimate, setup: Setup, scenes: Names) 
         advice.append("The labels are too few to say how good this model is.")
     if scarce:
         advice.append(f"These classes have too few labels, or groups, to learn well: {some(scarce)}.")
-    halved, judged = on_folds(setup, scenes, halved=True), set(found.samples)
-    gain = merit(found, data, judged) - merit(halved, data, judged) if halved else 0
-    if gain >= WORTHWHILE:
-        advice.append(f"More labels should help: with half of them, it scores {100 * gain:.0f} points less.")
+    halved = on_folds(setup, scenes, halved=True)
+    change = gain(halved, found, data.target) if halved else None
+    if change and change.value >= WORTHWHILE:
+        advice.append(
+            f"More labels should help: with half of them, it scores {100 * change.value:.0f} points less."
+        )
     elif advice:
         advice.append("More labels should help.")
     else:

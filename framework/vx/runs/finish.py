@@ -11,7 +11,7 @@ import vx
 from vx.errors import some
 from vx.files import write_json
 from vx.inference import processes
-from vx.inference.decision import Answers
+from vx.inference.decision import Answers, Decision
 from vx.inference.model import place
 from vx.recipe.schema import Recipe
 from vx.runs.choosing import best_of
@@ -49,14 +49,16 @@ def finish(
 
     splits = [split for split in ("validation", "test") if data.splits.parts[split]]
     held_out: dict[str, HeldOut] = {split: on_split(split, setup) for split in splits}
-    needs_folds = not splits or (recipe.delivery.normal is not None and "validation" not in splits)
+    needs_folds = "validation" not in splits and setup.learner.can_cross_validate
     if needs_folds and (folds := on_folds(setup, scenes)):
         held_out = {"cross_validation": folds} | held_out
         if folds.lone_classes:
             names = some(folds.lone_classes)
             data.remark(f"The estimate leaves out the classes with only one label or group: {names}.")
     judged = held_out.get("validation") or held_out.get("cross_validation")
-    novelty, rejected = (card.has_head and learn_novelty(setup, scenes, judged)) or (None, None)
+    novelty, rejected = None, None
+    if card.has_head and (found := learn_novelty(setup, scenes, judged)):
+        novelty, rejected = found
     decision = setup.decision if held_out or card.has_head else None
     if decision and card.has_head:
         decision = complete(decision, recipe.delivery, judged, novelty, data)
@@ -74,6 +76,10 @@ def finish(
         if isinstance(part, OnFolds):
             scores[split] = replace(
                 estimated(scores[split], part, decision, setup, scenes), rejected=rejected
+            )
+        if part is judged:
+            scores[split] = replace(
+                scores[split], advice=scores[split].advice + _caveats(decision, candidates)
             )
     if processes.rank() > 0:
         return
@@ -104,6 +110,16 @@ def finish(
     )
     write_json(run.folder / "result.json", result.as_json())  # Last, since it marks the run as finished.
     journal.finish(result)
+
+
+def _caveats(decision: Decision, candidates: Sequence[Setup]) -> list[str]:
+    """For the images that the last choices were made on."""
+    caveats = []
+    if decision.operating_point:
+        caveats.append("These images also set the threshold, so only new ones can confirm its sensitivity.")
+    if len(candidates) > 1:
+        caveats.append(f"These images also chose among {len(candidates)} stages, which flatters a little.")
+    return caveats
 
 
 def _rows(split: str, part: HeldOut, answers: Answers) -> Iterator[tuple[object, ...]]:

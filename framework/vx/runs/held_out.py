@@ -1,17 +1,18 @@
 """A stage's logits for images that it didn't learn from: held-out splits, or else folds."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from vx.data.dataset import Sample
 from vx.inference.folds import Folds
 from vx.inference.scenes import attach, find_scenes
 from vx.inference.spaces import Spaces
-from vx.runs.data import Data
 from vx.runs.setup import Setup
+from vx.targets.scores import by_group, weights_of
+from vx.targets.target import Target
 
 Names = Mapping[Sample, str]  # Of each image's group or scene.
 
@@ -57,7 +58,7 @@ def on_folds(setup: Setup, names: Names, halved: bool = False) -> OnFolds | None
     }
     rows = [row for row in folds.judged if groups[row] not in learnt]
     if folds.judged and len(data.target.tally(samples[row].label for row in rows)) < 2:
-        data.remark("There is no cross-validated estimate, since the backbone was trained on these labels.")
+        data.remark(f"'{setup.stage.name}' has no estimate, since its backbone was trained on these labels.")
         return None
     if not rows:
         return None
@@ -96,7 +97,33 @@ def scenes_of(setup: Setup) -> Names:
     return {sample: scene_of.get(group, group) for sample, group in names.items()}
 
 
-def merit(part: HeldOut, data: Data, among: set[Sample]) -> float:
-    """The mean of accuracy and balanced accuracy on some of its images."""
-    rows = torch.tensor([sample in among for sample in part.samples])
-    return sum(data.target.accuracies(part.logits[rows], part.labels[rows])) / 2
+@dataclass(frozen=True)
+class Gain:
+    """In the mean of accuracy and balanced accuracy."""
+
+    before: float
+    after: float
+    error: float  # The standard error of their difference.
+    images: int
+
+    @property
+    def value(self) -> float:
+        return self.after - self.before
+
+
+def gain(before: HeldOut, after: HeldOut, target: Target) -> Gain | None:
+    """On the images that both have, if there are any."""
+    old, new = (
+        dict(zip(part.samples, target.is_right(part.logits, part.labels).tolist(), strict=True))
+        for part in (before, after)
+    )
+    shared = {
+        sample: group for sample, group in zip(after.samples, after.groups, strict=True) if sample in old
+    }
+    if not shared:
+        return None
+    weights, groups = weights_of("score", [sample.label for sample in shared]), list(shared.values())
+    start = by_group([old[sample] for sample in shared], weights, groups)[0]
+    value, variance, typical = by_group([new[sample] - old[sample] for sample in shared], weights, groups)
+    # One imagined group that goes the other way keeps a few lucky ones from looking certain.
+    return Gain(start, start + value, math.sqrt(variance + typical**2), len(shared))

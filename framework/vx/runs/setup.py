@@ -113,7 +113,8 @@ def _build(stage: Stage, data: Data, saved: Saved | None) -> tuple[Model, int]:
         size, model = whole, build_model(stage.model, len(data.classes), whole)
     check_size(model, size)
     # A head that goes on learning needs the features that it was made for.
-    if stage.pools_layers or (saved and saved[0].pooled and saved[0].classes == data.classes):
+    keeps_head = saved and saved[0].classes == data.classes and not stage.train.hold_back
+    if stage.pools_layers or (saved and saved[0].pooled and keeps_head):
         model.pool_layers(size)
     return model, size
 
@@ -124,6 +125,8 @@ def _load(model: Model, stage: Stage, data: Data, saved: Saved | None, builder: 
         card, weights = saved[0], of_network(saved[1])
         # An encoder from an earlier stage is pretrained as much as one from the hub.
         head_fits = card.has_head and card.classes == data.classes and card.pooled == model.pooled
+        if stage.train.hold_back:  # The head knows the labels that this stage mustn't learn from.
+            head_fits = False
         start = StartingWeights(card.pretrained or not card.has_head, head_fits)
         builder.inherited[stage.start] = card.provenance if start.has_head else card.provenance.of_backbone
         if not start.has_head:

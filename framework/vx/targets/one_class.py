@@ -15,6 +15,8 @@ from vx.targets.target import Linear, Target
 
 NO_LABEL = -1
 CALIBRATION_BINS = 10
+CALIBRATION_IMAGES = 10_000  # Plenty for one number.
+TEMPERATURE_SPREAD = 0.5  # Of a log-normal prior. A few labels near a boundary say little by themselves.
 MAX_CURVES = 20
 
 
@@ -57,8 +59,11 @@ class OneClass(Target):
         return fit_linear(features, encoded, len(self.classes), penalty, weights / weights.mean())
 
     def fit_temperature(self, logits: Tensor, encoded: Tensor) -> float:
+        step = len(encoded) // CALIBRATION_IMAGES + 1
+        logits, encoded = logits[::step], encoded[::step]
         # As in Platt scaling, allow for one unseen mistake. Otherwise a faultless split means certainty.
-        unseen = 1 / (len(encoded) + 2)
+        count = len(encoded)
+        unseen = 1 / (count + 2)
         runner_up = logits.scatter(1, encoded[:, None], -math.inf).argmax(1)
         # A class that had no examples can't be right at any temperature, so its images don't count.
         usable = self.doubt(logits, encoded) < 1e3
@@ -66,7 +71,8 @@ class OneClass(Target):
 
         def loss(temperature: float) -> float:
             scaled = logits / temperature
-            return (1 - unseen) * self.loss(scaled, encoded) + unseen * self.loss(scaled, runner_up)
+            misfit = (1 - unseen) * self.loss(scaled, encoded) + unseen * self.loss(scaled, runner_up)
+            return misfit + (math.log(temperature) / TEMPERATURE_SPREAD) ** 2 / (2 * count)
 
         return min((math.pow(10, step / 50) for step in range(-65, 66)), key=loss)
 

@@ -137,9 +137,7 @@ class Scores:
     confusion: list[list[int]]  # Rows are true classes.
     auc: float | None = None  # The mean over the classes, each against the rest.
     roc: dict[str, list[list[float]]] = field(default_factory=dict)
-    rejected: float | None = (
-        None  # The share that `predict` calls unknown. Their best guesses are still scored.
-    )
+    rejected: float | None = None  # The share that `predict` calls unknown.
     operating_point: Screening | None = None
     advice: list[str] = field(default_factory=list)
 

@@ -42,9 +42,8 @@ class LabelPropagation(vx.HeadStrategy):
     def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         known, classes = labels >= 0, len(self.task.classes)
         scores = self.spread(features, labels)
-        if (
-            not known.all()
-        ):  # Strays would bend the graph and the head, so the labels spread again without them.
+        # Strays would bend the graph and the head, so the labels spread again without them.
+        if not known.all():
             reached = scores.sum(1)
             kept = known | (reached > STRAY * reached[~known].quantile(0.75))
             scores[~kept], scores[kept] = 0, self.spread(features[kept], labels[kept])

@@ -107,6 +107,8 @@ def test_scenes_join_look_alikes_but_never_a_whole_class():
     spaces = Spaces.of(features, PARTS)
     names = find_scenes(spaces, features, F.one_hot(labels).bool(), list(map(str, range(30))))
     assert names == ["0"] * 5 + ["5"] * 5 + list(map(str, range(10, 30)))
+    patients = ["both" if row in (0, 5) else str(row) for row in range(30)]
+    assert find_scenes(spaces, features, F.one_hot(labels).bool(), patients) == patients
     assert attach(spaces, features, names, centres[[1, 13]]) == ["5", None]
 
 

@@ -62,6 +62,8 @@ def test_predict_answers_unknown_unless_told_to_always_answer(model, mixed):
     ]
     for row in rows:
         assert sum(float(row[f"p_{name}"]) for name in ("blue", "green", "red")) == pytest.approx(1, abs=1e-4)
+    table = cli("predict", model.folder, mixed / "noise/0.png", "--probabilities").out.splitlines()
+    assert sorted(line.split()[0] for line in table[1:]) == ["blue", "green", "red", "unknown"]
     assert "unknown" not in cli("predict", model.folder, mixed, "--always-answer").out
     line = json.loads(
         cli("predict", model.folder, mixed / "noise", "--json", "--probabilities").out.splitlines()[0]

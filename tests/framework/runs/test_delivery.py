@@ -9,7 +9,7 @@ from PIL import Image
 from sklearn import metrics
 
 import vx
-from helpers import cli, read_csv, tiny_recipe
+from helpers import cli, read_csv, tiny_recipe, write_photos
 from vx.targets.curves import images_needed, roc, threshold_for
 from vx.workspace import planning
 
@@ -88,6 +88,17 @@ def test_an_operating_point_from_init_to_predict():
     assert "All the others against good" in Path("run/report.html").read_text(encoding="utf-8")
 
 
+def test_a_threshold_never_misses_what_the_likeliest_class_would_catch(photos):
+    run = vx.run(recipe(photos, delivery={"normal": "green", "recall": 0.8}))
+    assert vx.evaluate(run, write_photos("new", 30, start=100))["operating_point"]["missed"] == 0
+
+
+def test_a_head_is_calibrated_also_beside_a_test_split():
+    folder = write_overlapping("parts", {"a": 80, "b": 80}, 0)
+    run = vx.run(recipe(folder), {"split.test": 0.2})
+    assert vx.load(run).card.temperature != 1 and run.accuracy("test") > 0.7
+
+
 def test_a_threshold_that_cant_be_set_is_refused_before_training(photos):
     with pytest.raises(vx.UserError, match="no class 'grey'"):
         vx.run(tiny_recipe(photos, delivery={"normal": "grey"}), out="run")
@@ -116,9 +127,10 @@ def test_a_later_stage_is_delivered_only_if_it_scores_better(split):
 
 
 def test_a_tuned_backbone_is_judged_only_on_what_it_held_back(photos):
-    stages = {"strategy": "supervised", "hold_back": 0.3}, "auto_head"
+    stages = "linear_probe", {"strategy": "supervised", "hold_back": 0.3}, "auto_head"
     run = vx.run(tiny_recipe(photos, *stages, split=NO_SPLITS))
     provenance, judged = vx.load(run).card.provenance, run.result["cross_validation"]["images"]
+    assert run.metrics()[1]["train_accuracy"] < 0.9  # The probe's head knew every label, and is dropped.
     assert 6 < judged < 30 and len(provenance.labeled) == 2 * (60 - judged)
     assert len(provenance.labeled | provenance.head) == 2 * 60
 

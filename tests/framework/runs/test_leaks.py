@@ -46,7 +46,7 @@ def test_the_guard_follows_an_exported_backbone(photos, name):
     with pytest.raises(vx.UserError, match=HOLDS_OUT):
         vx.run(starting_from(vx.run(recipe).folder, photos, model=MODEL), {"split.seed": 1})
     result = vx.run(recipe, {"split.validation": 0, "split.test": 0}).result
-    assert "cross_validation" not in result and "no cross-validated estimate" in result["notes"][-1]
+    assert "cross_validation" not in result and "has no estimate" in result["notes"][-1]
 
 
 def test_a_held_out_copy_of_a_trained_image_counts(photos, trained):
