@@ -62,11 +62,11 @@ class Decision:
             return self
         return replace(self, temperature=self.target.fit_temperature(logits, labels))
 
-    def catching(self, recall: float, normal: str, logits: Tensor, labels: Tensor) -> Self:
-        """With the threshold that catches at least a share `recall` of all that isn't `normal`."""
+    def catching(self, recall: float, normal: str, logits: Tensor, labels: Tensor, groups: int) -> Self:
+        """With the threshold that catches a share `recall` of what isn't `normal`, given its `groups`."""
         chances = self._abnormality(self.probabilities(logits), normal)[self.is_other(labels, normal)]
         # Where defects are easy, a higher threshold would miss some only to use up its allowance.
-        threshold = min(threshold_for(chances, recall), 0.5)
+        threshold = min(threshold_for(chances, groups, recall), 0.5)
         return replace(self, operating_point=OperatingPoint(normal, recall, threshold))
 
     def is_other(self, labels: Tensor, normal: str) -> Tensor:

@@ -26,8 +26,8 @@ def best_of(setups: Sequence[Setup], scenes: Names) -> Setup:
         is_better = change.value > margin
         data.remark(
             f"'{setup.stage.name}' {'is' if is_better else 'is not'} kept. In {how} on {change.images} "
-            f"images it scores {change.after:.1%} and '{best.stage.name}' {change.before:.1%}, where a lead of "
-            f"{100 * margin:.1f} points counts."
+            f"images it scores {change.after:.1%} and '{best.stage.name}' {change.before:.1%}, where "
+            f"a lead of {100 * margin:.1f} points counts."
         )
         if is_better:
             best, standing = setup, found

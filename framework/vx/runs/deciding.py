@@ -1,6 +1,7 @@
 """Completing a head into the decision that is delivered: calibration, "none of these" and a threshold."""
 
 from dataclasses import replace
+from itertools import compress
 
 import torch
 
@@ -11,7 +12,7 @@ from vx.recipe.schema import Delivery
 from vx.runs.data import Data
 from vx.runs.held_out import HeldOut, Names, OnSplit
 from vx.runs.setup import Setup
-from vx.targets.curves import images_needed
+from vx.targets.curves import groups_needed
 
 # Enough to know what is usual. Features that aren't cached cost a pass through the network.
 MOST_CACHED, MOST_EMBEDDED = 5000, 500
@@ -54,13 +55,15 @@ def complete(
         decision = decision.calibrated(judged.logits, judged.labels)
     if settings.normal is None:
         return decision
-    others = int(decision.is_other(judged.labels, settings.normal).sum()) if judged else 0
+    others = 0
+    if judged:
+        others = len(set(compress(judged.groups, decision.is_other(judged.labels, settings.normal).tolist())))
     if not judged or not others:
         data.remark(f"No threshold is set, since no image other than '{settings.normal}' could be held out.")
         return decision
-    if others < (needed := images_needed(settings.recall)):
+    if others < (needed := groups_needed(settings.recall)):
         data.remark(
-            f"The threshold may catch less than {settings.recall:.4g}. That takes {needed} held-out images "
-            f"other than '{settings.normal}', and there are {others}."
+            f"The threshold may catch less than {settings.recall:.4g}. That takes {needed} held-out images, "
+            f"or groups, other than '{settings.normal}', and there are {others}."
         )
-    return decision.catching(settings.recall, settings.normal, judged.logits, judged.labels)
+    return decision.catching(settings.recall, settings.normal, judged.logits, judged.labels, others)

@@ -9,6 +9,9 @@ from torch import Tensor
 from vx.targets.scores import OperatingPoint, Screening, interval
 
 CURVE_POINTS = 50
+ASSURANCE = (
+    0.8  # That a threshold catches its share. Aiming at the share itself would fall short half the time.
+)
 
 
 def roc(chances: Tensor, is_positive: Tensor) -> tuple[float | None, list[list[float]]]:
@@ -24,18 +27,20 @@ def roc(chances: Tensor, is_positive: Tensor) -> tuple[float | None, list[list[f
     return area, points[shown.unique()].round(decimals=4).tolist()
 
 
-def threshold_for(chances: Tensor, recall: float) -> float:
-    """The chance that a share `recall` of new images like these is expected to reach.
+def threshold_for(chances: Tensor, groups: int, recall: float) -> float:
+    """The chance that a share `recall` of new images like these will probably reach: a tolerance limit.
 
-    A new image is equally likely to fall in any gap between these, so the quantile is taken of one more.
+    The images of a group tend to be missed together, so the groups are what is counted.
     """
-    missed = math.floor((len(chances) + 1) * (1 - recall) + 1e-9)
-    return chances.sort().values[max(0, missed - 1)].item()
+    from scipy.stats import binom
+
+    rank = int(binom.ppf(1 - ASSURANCE, groups, 1 - recall))
+    return chances.sort().values[max(0, rank * len(chances) // groups - 1)].item()
 
 
-def images_needed(recall: float) -> int:
-    """With fewer, even the lowest chance among them promises less than `recall`."""
-    return math.ceil(recall / (1 - recall) - 1e-9)
+def groups_needed(recall: float) -> int:
+    """With fewer, even the lowest chance among them gives less than that assurance."""
+    return math.ceil(math.log(1 - ASSURANCE, recall))
 
 
 def screen(point: OperatingPoint, chances: Tensor, is_other: Tensor, groups: Sequence[str]) -> Screening:

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import vx
 from helpers import cli, read_csv, tiny_recipe, write_photos
-from vx.targets.curves import images_needed, roc, threshold_for
+from vx.targets.curves import groups_needed, roc, threshold_for
 from vx.workspace import planning
 
 NO_SPLITS = {"validation": 0, "test": 0}
@@ -60,11 +60,13 @@ def test_the_curve_is_scikit_learns_also_with_ties(seed):
     assert points[0] == [0, 0] and points[-1] == [1, 1] and roc(chances, truth & False) == (None, [])
 
 
-@pytest.mark.parametrize("count", [images_needed(0.95), 30, 200])
-def test_the_threshold_catches_at_least_its_share_of_new_images_on_average(count):
+@pytest.mark.parametrize(("groups", "shots"), [(groups_needed(0.95), 1), (60, 5), (400, 1)])
+def test_the_threshold_catches_its_share_four_times_in_five(groups, shots):
     torch.manual_seed(0)
-    caught = np.mean([1 - threshold_for(torch.rand(count), 0.95) for _ in range(3000)])
-    assert 0.947 < caught < 0.95 + 1 / count
+    caught = np.array(
+        [1 - threshold_for(torch.rand(groups).repeat(shots), groups, 0.95) for _ in range(1000)]
+    )
+    assert 0.77 < (caught >= 0.95).mean() < 0.9
 
 
 def test_an_operating_point_from_init_to_predict():
