@@ -159,8 +159,9 @@ class Model(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
+        layers = dict(self.backbone.named_modules())
         for name in self._frozen + self._fixed_statistics:
-            self.backbone.get_submodule(name).training = False
+            layers[name].training = False
         return self
 
 

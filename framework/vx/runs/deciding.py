@@ -36,8 +36,8 @@ def learn_novelty(setup: Setup, scenes: Names, judged: HeldOut | None) -> tuple[
         if is_aside.sum() < MIN_GROUPS:
             data.remark("With no validation images, this model can't learn when to answer 'unknown'.")
             return None
-        unseen, rows = task.embed(model, images[rows[is_aside]]), rows[~is_aside]
-    features = task.embed(model, images[rows])
+        unseen, rows = setup.learner.embed(images[rows[is_aside]]), rows[~is_aside]
+    features = setup.learner.embed(images[rows])
     for names in (scenes, data.splits.groups):  # The scenes may be too few.
         if found := fit_novelty(
             features, model.parts, [names[samples[row]] for row in rows.tolist()], unseen

@@ -87,7 +87,7 @@ def scenes_of(setup: Setup) -> Names:
     names = data.splits.groups
     if not (model.pooled and model.frozen and setup.card.pretrained):
         return names
-    features = task.embed(model, task.labeled + task.unlabeled)
+    features = setup.learner.embed(task.labeled + task.unlabeled)
     spaces, (labeled, pool) = Spaces.of(features, model.parts), features.tensor_split([len(task.labeled)])
     scenes = find_scenes(spaces, labeled, data.target.indicators(task.labeled.labels), task.groups)
     scene_of = dict(zip(task.groups, scenes, strict=True))

@@ -40,7 +40,15 @@ def report(run: str | os.PathLike[str], *, out: str | Path | None = None) -> Pat
         split=split,
         scores=scores,
         stages=_with_gains(result.stages),
-        notes=result.notes + [f"{s.name}: {note}" for s in result.stages for note in s.notes],
+        notes=[
+            *(
+                f"{s.name}: {note}" if len(result.stages) > 1 else note
+                for s in result.stages
+                for note in s.notes
+            ),
+            *(scores.advice if scores else ()),
+            *result.notes,
+        ],
         curves=[_curves(name, own) for name, own in by_stage.items() if len(own) > 1],
         cells=_cells(scores.confusion) if scores else [],
         roc=_roc(scores) if scores else [],

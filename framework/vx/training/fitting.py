@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import compress
 from typing import cast
 
@@ -26,7 +26,7 @@ class Fitter(Learner):
     def run_epoch(self, number: int, advance: Advance) -> Line:
         model, task = self.strategy.model, self.strategy.task
         images = self._rows(task)
-        features = task.embed(model, images)
+        features = self._features
         weight, bias = self.strategy.fit(features, images.labels)
         model.head.load_state_dict({"weight": weight, "bias": bias})
         return {"loss": task.target.loss(Decision.of(model, task.target).logits(features), images.labels)}
@@ -34,12 +34,17 @@ class Fitter(Learner):
     def used_unlabeled(self) -> bool:
         return self.strategy.uses_unlabeled and len(self.strategy.task.unlabeled) > 0
 
+    def embed(self, images: Images) -> Tensor:
+        rows = {key: row for row, key in enumerate(self._rows(self.strategy.task).keys)}
+        if rows.keys() >= set(images.keys):
+            return self._features[[rows[key] for key in images.keys]]
+        return super().embed(images)
+
     def cross_validate(
         self, folds: Folds, pool_groups: Sequence[str], build: Callable[[Task], Strategy]
     ) -> Tensor:
         """Each fold gets a strategy of its own, which never sees an image of that fold's groups."""
-        task = self.strategy.task
-        features = task.embed(self.strategy.model, self._rows(task))
+        task, features = self.strategy.task, self._features
 
         @cache
         def fit(fold: int) -> Decision:
@@ -62,6 +67,10 @@ class Fitter(Learner):
             hidden = ~folds.outside(fold, pool_groups[: len(pool)])
             pool_logits[hidden] = fit(fold).logits(pool[hidden])
         return torch.cat([folds.logits(labeled, fit), pool_logits])
+
+    @cached_property
+    def _features(self) -> Tensor:
+        return super().embed(self._rows(self.strategy.task))
 
     def _rows(self, task: Task) -> Images:
         return task.labeled + task.unlabeled if self.strategy.uses_unlabeled else task.labeled

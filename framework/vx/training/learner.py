@@ -72,6 +72,10 @@ class Learner(ABC):
     @abstractmethod
     def used_unlabeled(self) -> bool: ...
 
+    def embed(self, images: Images) -> Tensor:
+        """The features that its result gives training images."""
+        return self.strategy.task.embed(self.strategy.result(), images)
+
     def cross_validate(
         self, folds: Folds, pool_groups: Sequence[str], build: Callable[[Task], Strategy]
     ) -> Tensor | None:
