@@ -101,7 +101,7 @@ class Blend:
             images, dual = labeled, duals[member]
             if member.uses_unlabeled:
                 images, dual = self._standard, self._through_pool(member.space, rows, targets, dual)
-            weight += share * self.spaces.column_shares(member.space)[:, None] * (images.T @ dual)
+            weight += share * self.spaces.column_shares(member.space)[:, None] * (dual.T @ images).T
             bias += share * INTERCEPT * dual.sum(0)
         return weight, bias, shares
 
@@ -115,7 +115,10 @@ class Blend:
         answers[rows] = targets
         if space not in self._factors:
             self._factors[space] = _factor(self._grams[space], POOL_PENALTY)
-        return torch.cholesky_solve(answers, self._factors[space])
+        # Unlike cholesky_solve, these don't copy the factor, which would take most of a refit's time.
+        halfway = torch.linalg.solve_triangular(self._factors[space], answers, upper=False)
+        solved: Tensor = torch.linalg.solve_triangular(self._factors[space].T, halfway, upper=True)
+        return solved
 
     def _fit_many(
         self, rows: Tensor, indicators: Tensor, targets: Tensor, groups: Sequence[str]
