@@ -14,8 +14,6 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean, stdev
 
-import torch
-
 import domain_peers
 import vx
 from domain_sets import DOMAINS, LEFT_OUT, PHOTOGRAPHS, lay_out, open_domain, scores_of, write_rows
@@ -81,8 +79,8 @@ class Trials:
         novelty, strangers = vx.load(run).decision.novelty, {}
         for other in self._domains:
             if other != domain:
-                features = torch.from_numpy(vx.embed(run, other.home / "test").features)
-                strangers[other.name] = (novelty(features) > 1).float().mean().item()
+                features = vx.embed(run, other.home / "test").features
+                strangers[other.name] = (novelty(features) > 1).mean().item()
         return judge(domain, run) | {"strangers": strangers}
 
     def minutes(self, domain, seed, folder):

@@ -1,6 +1,6 @@
 """What users run today: plain PyTorch scripts, lightly and fastai, each with its usual settings.
 
-They keep PyTorch's defaults (float32, contiguous tensors, Pillow transforms on each image) on purpose.
+They keep PyTorch's defaults (float32, contiguous tensors, Pillow transforms) unless they are `tuned`.
 python benchmarks/peers.py JOB EPOCHS [DEVICE] trains one and prints its validation accuracy at each epoch.
 """
 
@@ -30,13 +30,21 @@ class Peer:
     score: Callable  # Of the device.
     anneals: bool = False
 
-    def steps(self, device):
-        """Train for an epoch, and yield the number of images in each step."""
-        self.network.to(device).train()
+    def steps(self, device, tuned=False):
+        """Train for an epoch, and yield the number of images in each step.
+
+        `tuned` adds the two lines that most speed such a script up: bfloat16 autocast and channels-last.
+        """
+        layout = torch.channels_last if tuned else torch.contiguous_format
+        self.network.to(device, memory_format=layout).train()
         for batch, labels in self.loader:
-            views = [view.to(device) for view in (batch if isinstance(batch, list) else [batch])]
+            views = [
+                view.to(device, memory_format=layout)
+                for view in (batch if isinstance(batch, list) else [batch])
+            ]
             self.optimizer.zero_grad()
-            loss = self.loss(views, labels.to(device))
+            with torch.autocast(device, torch.bfloat16, enabled=tuned):
+                loss = self.loss(views, labels.to(device))
             loss.backward()
             self.optimizer.step()
             loss.item()

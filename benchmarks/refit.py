@@ -5,14 +5,13 @@ The features are random, with the default model's parts. Their values hardly cha
 
 import time
 
-import torch
-from torch.nn import functional as F
+import numpy as np
 
 from measuring import print_row
 from vx.inference.blend import Blend
-from vx.inference.pooling import LAST, PARTS
+from vx.inference.spaces import EVERYTHING, SPACES
 
-WIDTHS = dict.fromkeys([LAST, *PARTS], 384)
+WIDTHS = dict.fromkeys(SPACES[EVERYTHING], 384)
 
 
 def seconds(work):
@@ -29,8 +28,9 @@ for images, labels, classes in (
     (800, 800, 7),
     (10_000, 10_000, 7),
 ):
-    truth = torch.arange(images) % classes
-    blend = Blend(torch.randn(images, 2688) + 0.3 * torch.randn(classes, 2688)[truth], WIDTHS)
-    given = torch.arange(labels), F.one_hot(truth[:labels]).bool(), list(map(str, range(labels)))
+    truth = np.arange(images) % classes
+    noise = np.random.default_rng(0).standard_normal((images + classes, 2688), np.float32)
+    blend = Blend(noise[:images] + 0.3 * noise[images:][truth], WIDTHS)
+    given = np.arange(labels), np.eye(classes, dtype=bool)[truth[:labels]], list(map(str, range(labels)))
     times = [seconds(lambda blend=blend, given=given: blend.fit(*given)) for _ in range(4)]
     print_row(images, labels, classes, f"{times[0]:.2f}", f"{min(times[1:]):.2f}")

@@ -22,7 +22,7 @@ train = { image_size = 32, batch_size = 128, epochs = 1 }
 stage = [{ name = "only", strategy = "supervised" }]
 """
 READ = "import vx, pathlib; samples = vx.read_folder(pathlib.Path('photos').absolute()).train"
-CACHE = f"{READ}; from vx.data.images import PixelCache; pixels = PixelCache(samples, 32)"
+CACHE = f"{READ}; from vx.data.pixels import PixelCache; pixels = PixelCache(samples, 32)"
 COPIES = f"{CACHE}; from vx.data.groups import Likeness; Likeness(samples, pixels).groups()"
 STREAM = "import os, vx; os.environ['VX_CACHE_GB'] = '0.1'; vx.run('recipe.toml')"
 RUN = "-m vx run recipe.toml --set stage.only"

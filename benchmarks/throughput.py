@@ -1,6 +1,6 @@
 """Training images a second: vx beside a peer with the same network, batch and augmentation.
 
-Each measurement is a process of its own, and the two sides take turns. Both include the data path and
+Each measurement is a process of its own, and the sides take turns. Both include the data path and
 leave out their warm-up steps; vx's one decoding of each file comes before those.
 A SimCLR image counts once for its two views.
 """
@@ -9,6 +9,7 @@ import json
 import statistics
 import sys
 import time
+from functools import partial
 from itertools import chain, count, islice
 
 import torch
@@ -58,9 +59,9 @@ def rate(steps, device):
     return run_for(SECONDS, 4)
 
 
-def time_peer(job, device, _):
+def time_peer(job, device, _, tuned=False):
     peer = peers.PEERS[job]()
-    return {"rate": rate(chain.from_iterable(peer.steps(device) for _ in count()), device)}
+    return {"rate": rate(chain.from_iterable(peer.steps(device, tuned) for _ in count()), device)}
 
 
 def time_vx(job, device, precision):
@@ -72,13 +73,10 @@ def time_vx(job, device, precision):
     trainer = setup.learner
     trainer.begin()
     batches = trainer.sampler.batches(setup.strategy.streams()[0], [0])
-    data_seconds = []
 
     def steps():
         while True:
-            began = time.perf_counter()
             batch = next(batches)
-            data_seconds.append(time.perf_counter() - began)
             trainer.add_gradients([batch], last=True)
             trainer.take_step(0.5)
             yield len(batch.labels)
@@ -90,7 +88,6 @@ def time_vx(job, device, precision):
     return {
         "rate": images,
         "gflops": counter.get_total_flops() * steps_a_second / 1e9,
-        "data": statistics.fmean(data_seconds[WARM_UP:]) * steps_a_second,
     }
 
 
@@ -109,29 +106,22 @@ def matrix_rate(device, precision):
 
 
 def compare(jobs, device, precision, turns):
-    print_row(
-        "Job", "Peer, images/s", "vx", "Ratio", "GFLOP/s", "Of a matrix product", "Data", "GB, peer and vx"
-    )
-    print_row(*["---"] * 8)
+    titles = ("Peer", "Peer with bfloat16 and channels-last", "vx", "Over the peer", "Over that one")
+    print_row("Images a second", *titles, "Of a matrix product")
+    print_row(*["---"] * 7)
     for job in jobs:
-        found = {"peer": [], "vx": []}
+        found = {side: [] for side in SIDES}
         for _ in range(turns):
             for side, results in found.items():
                 done = measure(__file__, side, job, device, precision)
-                results.append(json.loads(done.output) | {"memory": done.gigabytes})
-        peer, ours = ({key: statistics.fmean(r[key] for r in rs) for key in rs[0]} for rs in found.values())
-        ratios = [b["rate"] / a["rate"] for a, b in zip(*found.values(), strict=True)]
-        print_row(
-            f"`{job}`",
-            f"{peer['rate']:.1f}",
-            f"{ours['rate']:.1f}",
-            f"{ours['rate'] / peer['rate']:.1f} ({min(ratios):.1f} to {max(ratios):.1f})",
-            f"{ours['gflops']:.0f}",
-            f"{ours['gflops'] / matrix_rate(device, precision):.0%}",
-            f"{ours['data']:.0%}",
-            f"{peer['memory']:.1f} and {ours['memory']:.1f}",
-        )
+                results.append(json.loads(done.output))
+        peer, tuned, ours = (statistics.fmean(each["rate"] for each in side) for side in found.values())
+        share = statistics.fmean(each["gflops"] for each in found["vx"]) / matrix_rate(device, precision)
+        figures = (f"{figure:.1f}" for figure in (peer, tuned, ours, ours / peer, ours / tuned))
+        print_row(f"`{job}`", *figures, f"{share:.0%}")
 
+
+SIDES = {"peer": time_peer, "tuned": partial(time_peer, tuned=True), "vx": time_vx}
 
 if __name__ == "__main__":
-    print(json.dumps({"peer": time_peer, "vx": time_vx}[sys.argv[1]](*sys.argv[2:])))
+    print(json.dumps(SIDES[sys.argv[1]](*sys.argv[2:])))

@@ -14,6 +14,7 @@ from vx.components.registry import REGISTRIES
 # The hub's client reads these as it is imported. No test may find pretrained weights in this process.
 ONLINE = dict(os.environ)
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no-hub-cache")))
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 
 
 @pytest.fixture(scope="session", autouse=True)

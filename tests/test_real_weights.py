@@ -79,4 +79,5 @@ def test_strangers_are_unknown_in_predict_and_in_onnx(home):
         "unknown" if is_unknown else str(DIGITS[n]) for n, is_unknown in zip(guesses, unknown, strict=True)
     ]
     assert labels == [answer["label"] for answer in answers]
-    assert chances.max(1) == pytest.approx([answer["confidence"] for answer in answers], abs=2e-3)
+    # The graph is float32, and `predict` may use bfloat16.
+    assert chances.max(1) == pytest.approx([answer["confidence"] for answer in answers], abs=0.05)

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from vx.errors import UserError
-from vx.files import PARTIAL, cache_dir, read_json, write_json
+from vx.files import PARTIAL, atomic, cache_dir, read_json, write_json
 
-KINDS = ("pixels", "embeddings", "hashes", "copies")
+KINDS = ("pixels", "embeddings", "networks", "hashes", "copies")
 # VX_CACHE may be shared with other programs, so only files with vx's own kinds of name are touched.
-OWN_FILE = re.compile(rf"[0-9a-f]{{8}}-[0-9a-f]{{12}}\.rows|[0-9a-f]{{32}}\.json|\.[0-9a-f]{{32}}\{PARTIAL}")
+OWN_FILE = re.compile(
+    rf"[0-9a-f]{{8}}-[0-9a-f]{{12}}\.rows|[0-9a-f]{{32}}\.(json|blob)|\.[0-9a-f]{{32}}\{PARTIAL}"
+)
 OWN_FOLDER = re.compile(r"v\d+-([0-9a-f]{32}|[\d-]+(thumbnails)?|sha256|records)")
 DEFAULT_GB = 20
 
@@ -41,6 +43,24 @@ def read_record(kind: str, name: str) -> Any:
 def write_record(kind: str, name: str, value: object) -> None:
     with suppress(UserError):  # On Windows, another run may be reading it just now.
         write_json(_record_path(kind, name), {"value": value, "check": _checksum(value)}, indent=None)
+
+
+def read_blob(kind: str, name: str) -> memoryview | None:
+    """None if it is absent or damaged."""
+    path = _record_path(kind, name).with_suffix(".blob")
+    with suppress(OSError):
+        content = memoryview(path.read_bytes())
+        if content[-4:] == zlib.crc32(content[:-4]).to_bytes(4):
+            os.utime(path)
+            return content[:-4]
+    return None
+
+
+def write_blob(kind: str, name: str, content: bytes | memoryview) -> None:
+    path = _record_path(kind, name).with_suffix(".blob")
+    with suppress(UserError), atomic(path) as file:  # Predicting goes on without a cache to write to.
+        file.writelines([content, zlib.crc32(content).to_bytes(4)])
+    shrink(budget(), keep=[path])
 
 
 def _record_path(kind: str, name: str) -> Path:

@@ -31,7 +31,8 @@ from vx.data.augmentation import Augmentation
 from vx.data.batches import Batch
 from vx.data.dataset import Sample, from_arrays
 from vx.data.hashes import hash_images
-from vx.data.images import PixelCache
+from vx.data.images import Images
+from vx.data.pixels import PixelCache
 from vx.inference.hardware import Hardware
 from vx.inference.model import Model
 from vx.inference.weights import copy_weights
@@ -216,7 +217,8 @@ def _learner(kind: Choice | type[Strategy], optimizer: Optimizer, shift: int = 0
     """`shift` gives each image another image's label."""
     torch.manual_seed(0)
     samples, target = _samples(42), OneClass(CLASSES)
-    images = PixelCache(samples, SIZE).images(samples, target.encode([s.label for s in samples]).roll(shift))
+    labels = torch.from_numpy(target.encode([sample.label for sample in samples]))
+    images = Images.of(PixelCache(samples, SIZE), samples, labels.roll(shift))
     augment = getattr(
         strategies.load(kind.name) if isinstance(kind, Choice) else kind, "augment", Strategy.augment
     )

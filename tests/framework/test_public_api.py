@@ -14,7 +14,7 @@ FOR_USERS = {
     "embed": "run paths out precision device",
     "evaluate": "run folder labels layout label_column groups device",
     "export": "run out device",
-    "init": "folder labels unlabeled out pretrained layout label_column groups device",
+    "init": "folder labels unlabeled out pretrained minutes normal recall layout label_column groups device",
     "load": "run device precision",
     "preview": "recipe set stage out device",
     "report": "run out",
@@ -28,7 +28,7 @@ FOR_PLUGINS = """
     Model hub_weights load_weights read_weights
     Strategy HeadStrategy Task Epoch Images Stream Batch Augment Accuracy Knn
     optimizers augmentations loggers Momentum Augmentation Logger Layer Trained
-    Averaged fit_linear gather nearest
+    Averaged fit_blend fit_linear gather nearest
 """
 
 

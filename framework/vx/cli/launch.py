@@ -12,13 +12,21 @@ import tempfile
 import time
 from contextlib import ExitStack
 
-from vx.data.workers import usable_cores
+import click
 
 GRACE_SECONDS = 0.5
 
 
+def hand_over(arguments: list[str], devices: int) -> None:
+    """If several devices are asked for, let workers run the command, and exit as they do."""
+    if devices > 1 and "RANK" not in os.environ:
+        click.get_current_context().exit(launch(arguments, devices))
+
+
 def launch(arguments: list[str], devices: int) -> int:
     """Run `vx ARGUMENTS` once a device, as torchrun would. The first to fail ends them all."""
+    from vx.data.workers import usable_cores
+
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -8,6 +8,12 @@ import click
 PATH = click.Path(path_type=Path)
 PRECISIONS = click.Choice(["auto", "float32", "bfloat16", "float16"])
 
+precision_option = click.option(
+    "--precision",
+    type=PRECISIONS,
+    default="auto",
+    help="[default: as the model was scored, if the device can]",
+)
 run_argument = click.argument("run", type=PATH)
 paths_argument = click.argument("paths", nargs=-1, required=True, type=PATH)
 model_option = click.option("--model", type=PATH, help="Use this run's embeddings, not DINOv2's.")
@@ -21,6 +27,12 @@ device_option = click.option(
     metavar="NAME",
     default="auto",
     help="cpu, cuda, cuda:1 or mps.  [default: VX_DEVICE, or the fastest]",
+)
+devices_option = click.option(
+    "--devices",
+    type=click.IntRange(1),
+    default=1,
+    help="Share the work among this many processes, one a GPU.",
 )
 labels_option = click.option(
     "--labels", type=PATH, help="A CSV file with a column of files and one of labels."

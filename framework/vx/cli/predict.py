@@ -2,9 +2,11 @@
 
 import json
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -12,15 +14,18 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 import vx
+from vx.cli.launch import hand_over
 from vx.cli.options import (
     PATH,
-    PRECISIONS,
     device_option,
+    devices_option,
     paths_argument,
+    precision_option,
     run_argument,
 )
 from vx.console import note, plain, progress
 from vx.errors import UserError
+from vx.inference.sharing import is_first, shared_out
 from vx.outputs import Output
 from vx.sheets import probability_titles, write_rows
 
@@ -46,7 +51,8 @@ SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
 @click.option(
     "--always-answer", is_flag=True, help="Name a class even for an image unlike all the training images."
 )
-@click.option("--precision", type=PRECISIONS, default="float32", show_default=True)
+@precision_option
+@devices_option
 @device_option
 def predict(
     run: Path,
@@ -57,11 +63,15 @@ def predict(
     top_k: int,
     probabilities: bool,
     precision: str,
+    devices: int,
     device: str,
     **options: Any,
 ) -> None:
-    """Classify image files and folders with RUN's model."""
+    """Classify image files and folders with RUN's model, or with an exported .onnx file."""
+    from vx.data.inputs import expand
+
     output = check_target(out) if out else None
+    hand_over(sys.argv[1:], devices)
     if as_json:
         form = "jsonl"
     elif not form:
@@ -70,7 +80,12 @@ def predict(
     # A column for each class wouldn't fit a table, so they go one below another.
     if probabilities and form == "table":
         top_k = len(classifier.classes)
-    answers = classifier.stream(paths, top_k=top_k, probabilities=probabilities, **options)
+    classifier.require_head()
+    stream = partial(classifier.stream, top_k=top_k, probabilities=probabilities, **options)
+    answers = shared_out(stream, expand(paths), device)
+    if not is_first():
+        deque(answers, maxlen=0)
+        return
     with output.open("w") if output else nullcontext(sys.stdout) as file:
         write_predictions(file, answers, form, classifier.classes, top_k, probabilities)
     if out:

@@ -7,13 +7,16 @@ from pathlib import Path
 import click
 
 import vx
+from vx.cli.launch import hand_over
 from vx.cli.options import (
     PATH,
     device_option,
+    devices_option,
     percent,
     set_option,
 )
 from vx.console import command_line, duration, note, plain, print_table, wrapped
+from vx.inference.sharing import is_first
 from vx.recipe.bundled import find_recipe
 from vx.runs.claim import default_folder
 from vx.runs.folder import Run
@@ -24,7 +27,7 @@ from vx.runs.folder import Run
 @set_option
 @click.option("--out", type=PATH, help="The run's folder.  [default: runs/RECIPE]")
 @click.option("--resume", is_flag=True, help="Continue the run, or start it if there is nothing to continue.")
-@click.option("--devices", type=click.IntRange(1), default=1, help="Train in this many processes, one a GPU.")
+@devices_option
 @device_option
 def run(
     recipe: str, settings: tuple[str, ...], out: Path | None, resume: bool, devices: int, device: str
@@ -37,16 +40,13 @@ def run(
         arguments += ["--out", str(out)]
         click.get_current_context().call_on_close(lambda: _remove_if_empty(out))
     try:
-        if devices > 1 and not is_worker:
-            from vx.cli.launch import launch
-
-            click.get_current_context().exit(launch(arguments, devices))
+        hand_over(arguments, devices)
         finished = vx.run(path, settings, out=out, resume=resume, device=device)
     except SystemExit:
         command = command_line(*arguments, *([] if resume else ["--resume"]))
         note(f"Stopped. To continue:\n  {command}")
         raise
-    if os.environ.get("RANK", "0") == "0":
+    if is_first():
         print_summary(finished)
 
 

@@ -132,7 +132,7 @@ class Checker:
         try:
             if not isinstance(name, str):
                 raise UserError(f"Missing. {did_you_mean('', registry.names())}")
-            options = options_of(registry.load(name))
+            options = options_of(registry.outline(name))
         except UserError as error:
             self.complain(f"{place}.name", str(error))
             return None
@@ -161,7 +161,7 @@ class Checker:
         registry = REGISTRIES[default.kind]
         choice = self.component(registry, table, place, default)
         if choice:
-            takes, gets = (getattr(registry.load(c.name), "compares", None) for c in (choice, default))
+            takes, gets = (getattr(registry.outline(c.name), "compares", None) for c in (choice, default))
             if takes and gets and takes != gets:
                 self.complain(
                     place, f"'{choice.name}' compares {takes}, but this strategy needs a loss that "

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vx.components.discovery import Entry, discover, first_line, normalize, read_summary
+from vx.components.outline import read_outline
 from vx.errors import Stopped, UserError, did_you_mean
 
 Factory = Callable[..., Any]
@@ -125,6 +126,14 @@ class Registry:
                 f"Reinstall or repair the package {entry.package}."
             ) from error
         return factory
+
+    def outline(self, name: str) -> Factory:
+        """Enough of a component to check its options. Another package's is imported, in case it's broken."""
+        entry = self.find(name)
+        if entry.package == BUILT_IN and entry.module not in sys.modules:
+            outline: Factory = read_outline(entry)
+            return outline
+        return self.load(name)
 
     def build(self, choice: Choice, prepare: Callable[[Any], Any] | None = None, /, **offered: Any) -> Any:
         """Call a component with its checked options, and with whatever it asks for out of `offered`.

@@ -4,8 +4,7 @@ Two images are laid over each other, and their fine detail is compared. It must 
 does with the images' other look-alikes. So X-rays, or parts on a production line, stay apart.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -14,13 +13,11 @@ from torch import Tensor
 from vx.console import progress
 from vx.data.alignment import align, blur, detail, fine_mismatch, intricacy, is_mostly_blank, mismatch
 from vx.data.candidates import KEPT, Candidates, Sketches
+from vx.data.dataset import Pixels
+from vx.data.linking import NOISE, Match, join
 from vx.data.precision import true_float32
 
-VERSION = 1  # Part of the key of cached matches. Raise it when a change here changes them.
-# Mismatches, from 0 for the same picture to 1 for unrelated ones.
-NOISE = 0.007
-COPY = 0.04
-PROMISING = 0.3
+PROMISING = 0.3  # A mismatch.
 PLAIN, FAR_PLAIN = 0.6, 0.18  # Times its intricacy, the most that an image is allowed on each ground.
 # How many times worse an image must match its nearest look-alikes, or else the set at large.
 MARGIN, FAR_MARGIN = 3, 5
@@ -31,36 +28,14 @@ BLOCK = 512
 FINE, BLEND = 0, 1
 
 
-@dataclass(frozen=True)
-class Match:
-    first: int
-    second: int
-    mismatch: float
-
-    @property
-    def is_copy(self) -> bool:
-        """Whether it is one picture, and not just one thing."""
-        return self.mismatch < COPY
-
-
-def find_matches(thumbnails: Tensor) -> list[Match]:
+def find_matches(thumbnails: Pixels) -> list[Match]:
     """Enough pairs of positions to link all the images of each thing. No two may have the same pixels."""
     with true_float32(), progress("Finding copies", 2) as advance:
-        search = _Search(thumbnails)
+        search = _Search(torch.from_numpy(thumbnails))
         advance(1)
         for start, stop in pairwise(ROUNDS):
             search.try_candidates(start, stop)
     return search.matches
-
-
-def join(count: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
-    """For each number below `count`, the smallest one that the pairs link it to."""
-    from scipy.sparse import coo_array, csgraph
-
-    first, second = torch.tensor(list(pairs), dtype=torch.long).view(-1, 2).T.numpy()
-    _, components = csgraph.connected_components(coo_array((first >= 0, (first, second)), (count, count)))
-    smallest: dict[int, int] = {}
-    return [smallest.setdefault(component, row) for row, component in enumerate(components.tolist())]
 
 
 class _Search:

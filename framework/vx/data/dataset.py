@@ -5,15 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vx.errors import UserError, did_you_mean
-
-if TYPE_CHECKING:
-    from vx.targets.target import Target
+from vx.targets.target import Target, target_named
 
 Pixels = NDArray[np.uint8]
 
@@ -60,9 +57,7 @@ class Dataset:
     def samples(self) -> list[Sample]:
         return [sample for part in self.parts().values() for sample in part]
 
-    def label_kind(self) -> "Target":
-        from vx.targets.target import target_named  # Not above, since workers must do without torch.
-
+    def label_kind(self) -> Target:
         return target_named(self.target, self.classes)
 
     def check(self) -> None:

@@ -6,11 +6,11 @@ from dataclasses import astuple
 from pathlib import PurePosixPath
 
 from vx.cache import read_record, write_record
-from vx.data import copies, decode
-from vx.data.copies import NOISE, Match, find_matches, join
+from vx.data import decode, linking
 from vx.data.dataset import Sample, natural
 from vx.data.hashes import digest
-from vx.data.images import PixelCache
+from vx.data.linking import NOISE, Match, join
+from vx.data.pixels import PixelCache
 
 
 class Likeness:
@@ -18,18 +18,21 @@ class Likeness:
 
     def __init__(self, samples: Sequence[Sample], pixels: PixelCache, search: bool = True) -> None:
         self.samples, self._keys = samples, pixels.keys
-        images = pixels.images(samples)
+        keys = [pixels.keys[sample] for sample in samples]
         first: dict[int, int] = {}
         self._same = [
-            first.setdefault(key, row) for row, key in enumerate(images.read("pixel_hash").tolist())
+            first.setdefault(key, row) for row, key in enumerate(pixels.read(keys, "pixel_hash").tolist())
         ]
         rows = [first[key] for key in sorted(first)]  # So that names and order change nothing.
         self._matches: list[Match] = []
         if search and len(rows) > 1:
-            name = digest(decode.VERSION, copies.VERSION, sorted(first))
+            name = digest(decode.VERSION, linking.VERSION, sorted(first))
             found = read_record("copies", name)
             if found is None:
-                found = [astuple(match) for match in find_matches(images[rows].read("thumbnail"))]
+                from vx.data.copies import find_matches  # It needs torch.
+
+                thumbnails = pixels.read([keys[row] for row in rows], "thumbnail")
+                found = [astuple(match) for match in find_matches(thumbnails)]
                 write_record("copies", name, found)
             self._matches = [Match(rows[a], rows[b], mismatch) for a, b, mismatch in found]
         self.classes_look_alike = self._things_are_classes()

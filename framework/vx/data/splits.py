@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from vx.data.dataset import Dataset, Sample, natural
 from vx.data.groups import Likeness
 from vx.data.hashes import digest
-from vx.data.images import PixelCache
+from vx.data.pixels import PixelCache
 from vx.errors import UserError, plural, some
 from vx.recipe.schema import Split
 from vx.targets.target import Target

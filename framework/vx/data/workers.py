@@ -29,6 +29,11 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
+def own_cores() -> int:
+    """This process's share of them, if it is one of several."""
+    return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
 def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
     """Map in order on threads, a bounded way ahead. Pillow and hashlib release the GIL."""
 
@@ -63,9 +68,8 @@ def worker_processes() -> Executor:
 def _reusable_pool() -> Executor:
     import loky
 
-    cores = max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     pool: Executor = loky.get_reusable_executor(
-        min(MOST_WORKERS, cores), timeout=300, initializer=_follow_parent, initargs=_lifeline()[:1]
+        min(MOST_WORKERS, own_cores()), timeout=300, initializer=_follow_parent, initargs=_lifeline()[:1]
     )
     return pool
 

@@ -7,13 +7,13 @@ predicts the labels from those: stacking (Wolpert, 1992). A blend of linear head
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
+import numpy as np
+from scipy import linalg
 
+from vx.arrays import Array, Floats, Mask, Rows, like, shuffled
 from vx.inference.scenes import find_scenes
 from vx.inference.smoothing import smooth
 from vx.inference.spaces import Spaces
@@ -27,6 +27,7 @@ EVENNESS = 1.0  # How hard the blend is pulled toward equal shares. It matters o
 SHARPNESS = 8.0  # Turns regression outputs into logits that are roughly calibrated.
 MAX_GRAPH = 3000  # The unlabelled images are used only up to this many images in all.
 MAX_JUDGED = 2000  # With more labels, this many choose the blend, and all of them fit it.
+BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Member:
 
 @dataclass(frozen=True)
 class BlendedHead:
-    weight: Tensor  # [classes, width]
-    bias: Tensor
+    weight: Array  # [classes, width]
+    bias: Array
     shares: dict[Member, float]
 
     @property
@@ -58,31 +59,32 @@ class BlendedHead:
 class Blend:
     """Some images' features [N, width], whose `parts` are a model's. What needs no labels is done once."""
 
-    def __init__(self, features: Tensor, parts: Mapping[str, int]) -> None:
+    def __init__(self, features: Floats, parts: Mapping[str, int]) -> None:
         self.features, self.spaces = features, Spaces.of(features, parts)
-        self._factors: dict[str, Tensor] = {}
+        self._factors: dict[str, Floats] = {}
 
     @cached_property
-    def smoothed(self) -> dict[str, Tensor]:
+    def smoothed(self) -> dict[str, Floats]:
         """Each image as a unit vector in each space, averaged with its neighbours there."""
         return {space: smooth(gram) for space, gram in self._grams.items()}
 
-    def fit(self, rows: Tensor, indicators: Tensor, groups: Sequence[str]) -> BlendedHead:
+    def fit(self, rows: Rows, indicators: Mask, groups: Sequence[str]) -> BlendedHead:
         """The labelled images' positions [n], their classes [n, classes] and their groups."""
         counts = indicators.sum(0)
-        targets = indicators * counts.clamp_min(1).float() ** -RARITY
-        targets /= targets.sum(1).mean().clamp_min(1e-12)
+        targets = indicators * counts.clip(1).astype(np.float32) ** -RARITY
+        targets /= targets.sum(1).mean().clip(1e-12)
         if len(rows) > MAX_JUDGED or len(self.features) > MAX_GRAPH:
             weight, bias, shares = self._fit_many(rows, indicators, targets, groups)
         else:
             weight, bias, shares = self._fit_few(rows, indicators, targets, groups)
         weight = SHARPNESS * weight.T * self.spaces.scale
         bias = SHARPNESS * bias - weight @ self.spaces.centre
-        return BlendedHead(weight, bias.masked_fill(counts == 0, ABSENT), shares)
+        bias[counts == 0] = ABSENT
+        return BlendedHead(weight, bias, shares)
 
     def _fit_few(
-        self, rows: Tensor, indicators: Tensor, targets: Tensor, groups: Sequence[str]
-    ) -> tuple[Tensor, Tensor, dict[Member, float]]:
+        self, rows: Rows, indicators: Mask, targets: Floats, groups: Sequence[str]
+    ) -> tuple[Floats, Floats, dict[Member, float]]:
         """In the dual form, where a head is a weighted sum of images."""
         blocks = _blocks(find_scenes(self.spaces, self.features[rows], indicators, groups))
         duals, held_out = {}, {}
@@ -95,7 +97,8 @@ class Blend:
             for member, own in kernels.items():
                 duals[member], held_out[member] = ridge(own, targets, member.penalty, blocks)
         shares = _stack(held_out, targets)
-        weight, bias = torch.zeros(self.features.shape[1], targets.shape[1]), torch.zeros(targets.shape[1])
+        weight = np.zeros((self.features.shape[1], targets.shape[1]), np.float32)
+        bias = np.zeros_like(weight[0])
         labeled = self._standard[rows]
         for member, share in shares.items():
             images, dual = labeled, duals[member]
@@ -105,7 +108,7 @@ class Blend:
             bias += share * INTERCEPT * dual.sum(0)
         return weight, bias, shares
 
-    def _through_pool(self, space: str, rows: Tensor, targets: Tensor, dual: Tensor) -> Tensor:
+    def _through_pool(self, space: str, rows: Rows, targets: Floats, dual: Floats) -> Floats:
         """A head that needs no neighbours learns the smoothed answers for all the images.
 
         They stay soft, so an image that is far from every label teaches nothing.
@@ -115,106 +118,107 @@ class Blend:
         answers[rows] = targets
         if space not in self._factors:
             self._factors[space] = _factor(self._grams[space], POOL_PENALTY)
-        # Unlike cholesky_solve, these don't copy the factor, which would take most of a refit's time.
-        halfway = torch.linalg.solve_triangular(self._factors[space], answers, upper=False)
-        solved: Tensor = torch.linalg.solve_triangular(self._factors[space].T, halfway, upper=True)
+        solved: Floats = linalg.cho_solve((self._factors[space], True), answers, check_finite=False)
         return solved
 
     def _fit_many(
-        self, rows: Tensor, indicators: Tensor, targets: Tensor, groups: Sequence[str]
-    ) -> tuple[Tensor, Tensor, dict[Member, float]]:
+        self, rows: Rows, indicators: Mask, targets: Floats, groups: Sequence[str]
+    ) -> tuple[Floats, Floats, dict[Member, float]]:
         """In the primal form, whose cost grows linearly with the labels."""
         judged = _some_of_each(indicators, MAX_JUDGED)
         sample = Blend(self.features[rows[judged]], self._parts)
         own_groups = [groups[row] for row in judged.tolist()]
         _, _, shares = sample._fit_few(
-            torch.arange(len(judged)), indicators[judged], targets[judged], own_groups
+            np.arange(len(judged)), indicators[judged], targets[judged], own_groups
         )
         width = self.features.shape[1] + 1
-        products, moments = torch.zeros(width, width).double(), torch.zeros(width, targets.shape[1]).double()
-        for block, wanted in zip(rows.split(2048), targets.split(2048), strict=True):
-            standard = F.pad(self.spaces.standardise(self.features[block]), (0, 1), value=1)
+        products, moments = np.zeros((width, width)), np.zeros((width, targets.shape[1]))
+        for start in range(0, len(rows), BLOCK):
+            block, wanted = rows[start : start + BLOCK], targets[start : start + BLOCK]
+            standard = np.pad(
+                self.spaces.standardise(self.features[block]), ((0, 0), (0, 1)), constant_values=1
+            )
             products += standard.T @ standard
             moments += standard.T @ wanted
-        head = torch.zeros_like(moments)
+        head = np.zeros(moments.shape, np.float32)
         for member, share in shares.items():
-            variances = F.pad(self.spaces.column_shares(member.space), (0, 1), value=INTERCEPT)
-            used = variances.nonzero()[:, 0]
-            normal = products[used[:, None], used] + (member.penalty / variances[used]).diag()
-            head[used] += share * torch.linalg.solve(normal, moments[used])
-        return head[:-1].float(), head[-1].float(), shares
+            variances = np.append(self.spaces.column_shares(member.space), INTERCEPT)
+            used = np.flatnonzero(variances)
+            normal = products[used[:, None], used] + np.diag(member.penalty / variances[used])
+            head[used] += share * linalg.cho_solve(linalg.cho_factor(normal), moments[used])
+        return head[:-1], head[-1], shares
 
     @property
     def _parts(self) -> dict[str, int]:
         return {name: part.stop - part.start for name, part in self.spaces.columns.items()}
 
     @cached_property
-    def _standard(self) -> Tensor:
+    def _standard(self) -> Floats:
         return self.spaces.standardise(self.features)
 
     @cached_property
-    def _grams(self) -> dict[str, Tensor]:
+    def _grams(self) -> dict[str, Floats]:
         return self.spaces.grams(self._standard)
 
 
 def fit_blend(
-    features: Tensor, parts: Mapping[str, int], indicators: Tensor, groups: Sequence[str]
+    features: Array, parts: Mapping[str, int], indicators: Array, groups: Sequence[str]
 ) -> BlendedHead:
     """The first n rows of `features` have these classes [n, classes] and groups. The rest are unlabelled."""
-    count = len(indicators)
+    count, chosen = len(indicators), np.asarray(features)
     room = MAX_GRAPH - count if count <= MAX_JUDGED else 0
-    if len(features) > count + room:
-        features = torch.cat([features[:count], features[count + shuffled(len(features) - count)[:room]]])
-    return Blend(features, parts).fit(torch.arange(count), indicators, groups)
+    if len(chosen) > count + room:
+        chosen = np.concatenate([chosen[:count], chosen[count + shuffled(len(chosen) - count)[:room]]])
+    head = Blend(chosen, parts).fit(np.arange(count), np.asarray(indicators), groups)
+    return replace(head, weight=like(features, head.weight), bias=like(features, head.bias))
 
 
-def shuffled(count: int, seed: int = 0) -> Tensor:
-    return torch.randperm(count, generator=torch.Generator().manual_seed(seed))
-
-
-def ridge(kernel: Tensor, targets: Tensor, penalty: float, blocks: list[Tensor]) -> tuple[Tensor, Tensor]:
+def ridge(kernel: Floats, targets: Floats, penalty: float, blocks: list[Rows]) -> tuple[Floats, Floats]:
     """Each image's dual weights, and the answers for it when its whole group is left out of the fit."""
-    inverse = torch.cholesky_inverse(_factor(kernel, penalty))
-    dual, held_out = inverse @ targets, targets.clone()
+    factor = _factor(kernel, penalty)
+    lower, _ = linalg.get_lapack_funcs("potri", [factor])(factor, lower=True, overwrite_c=True)
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    dual, held_out = inverse @ targets, targets.copy()
     for block in blocks:
-        held_out[block] -= torch.linalg.solve(inverse[block[:, :, None], block[:, None]], dual[block])
+        held_out[block] -= np.linalg.solve(inverse[block[:, :, None], block[:, None]], dual[block])
     return dual, held_out
 
 
-def _factor(kernel: Tensor, penalty: float) -> Tensor:
+def _factor(kernel: Floats, penalty: float) -> Floats:
     padded = kernel + INTERCEPT
-    padded.diagonal().add_(penalty)
-    factor: Tensor = torch.linalg.cholesky(padded)
+    np.fill_diagonal(padded, padded.diagonal() + penalty)
+    # It is symmetric, and its transpose is in the order that LAPACK works on without a copy.
+    factor: Floats = linalg.cholesky(padded.T, lower=True, overwrite_a=True, check_finite=False)
     return factor
 
 
-def _blocks(groups: Sequence[str]) -> list[Tensor]:
+def _blocks(groups: Sequence[str]) -> list[Rows]:
     """The groups' rows, as one [groups, size] for each size, so that they are solved together."""
     members: defaultdict[str, list[int]] = defaultdict(list)
     for row, group in enumerate(groups):
         members[group].append(row)
     sizes = {len(rows) for rows in members.values()}
-    return [torch.tensor([rows for rows in members.values() if len(rows) == size]) for size in sizes]
+    return [np.array([rows for rows in members.values() if len(rows) == size]) for size in sizes]
 
 
-def _stack(held_out: Mapping[Member, Tensor], targets: Tensor) -> dict[Member, float]:
+def _stack(held_out: Mapping[Member, Floats], targets: Floats) -> dict[Member, float]:
     """Non-negative least squares. Members with no share are dropped."""
     from scipy.optimize import nnls
 
-    answers = torch.stack(
-        [(each - each.mean(1, keepdim=True)).flatten() for each in held_out.values()]
-    ).double()
-    products = answers @ answers.T + EVENNESS * torch.eye(len(answers))
-    moments = answers @ targets.flatten().double() + EVENNESS / len(answers)
-    root = torch.linalg.cholesky(products)
-    shares = nnls(root.T.numpy(), torch.linalg.solve(root, moments).numpy())[0]
+    centred = [(each - each.mean(1, keepdims=True)).ravel() for each in held_out.values()]
+    answers = np.stack(centred, dtype=np.float64)
+    products = answers @ answers.T + EVENNESS * np.eye(len(answers))
+    moments = answers @ targets.ravel() + EVENNESS / len(answers)
+    root = np.linalg.cholesky(products)
+    shares = nnls(root.T, np.linalg.solve(root, moments))[0]
     if not shares.any():  # Nothing predicts the labels, as when each class has just one.
         shares += 1
     return {member: float(s / shares.sum()) for member, s in zip(held_out, shares, strict=True) if s > 0}
 
 
-def _some_of_each(indicators: Tensor, count: int) -> Tensor:
+def _some_of_each(indicators: Mask, count: int) -> Rows:
     """A random sample of rows, in which the first few of each class come first."""
     order = shuffled(len(indicators))
-    is_early = (indicators[order] & (indicators[order].cumsum(0, dtype=torch.int32) <= 3)).any(1)
-    return torch.cat([order[is_early], order[~is_early]])[:count]
+    is_early = (indicators[order] & (indicators[order].cumsum(0, dtype=np.int32) <= 3)).any(1)
+    return np.concatenate([order[is_early], order[~is_early]])[:count]

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from vx.arrays import Array, Mask, library_of
 from vx.inference.decision import Decision
 
 FOLDS = 5
@@ -32,9 +32,9 @@ class Folds:
         if len(spread) - len(self.lone_classes) < 2:
             self.judged = []
 
-    def outside(self, fold: int, groups: Sequence[str]) -> Tensor:
+    def outside(self, fold: int, groups: Sequence[str]) -> Mask:
         """Which images of these groups may be learnt from while the fold is hidden."""
-        return torch.tensor([self.fold_of.get(group) != fold for group in groups], dtype=torch.bool)
+        return np.array([self.fold_of.get(group) != fold for group in groups], bool)
 
     def halved(self) -> Self:
         """The same folds, each taught by half as many groups of each class."""
@@ -42,22 +42,22 @@ class Folds:
         twin._is_halved = True
         return twin
 
-    def teaching(self, fold: int) -> Tensor:
+    def teaching(self, fold: int) -> Mask:
         """Which of its own images are learnt from while the fold is hidden."""
         outside = self.outside(fold, self.groups)
         if not self._is_halved:
             return outside
         met, is_kept = Counter[str](), dict[str, bool]()
-        for row in outside.nonzero()[:, 0].tolist():
+        for row in np.flatnonzero(outside).tolist():
             if self.groups[row] not in is_kept:
                 is_kept[self.groups[row]] = any(met[name] % 2 == 0 for name in self._classes[row])
                 met.update(self._classes[row])
-        return torch.tensor([is_kept.get(group, False) for group in self.groups])
+        return np.array([is_kept.get(group, False) for group in self.groups])
 
-    def logits(self, features: Tensor, fit: Callable[[int], Decision]) -> Tensor:
+    def logits(self, features: Array, fit: Callable[[int], Decision]) -> Array:
         """For each image, from the decision that `fit` makes without its fold."""
         rows, parts = [], []
         for fold in self.numbers:
-            rows.append((~self.outside(fold, self.groups)).nonzero()[:, 0])
+            rows.append(np.flatnonzero(~self.outside(fold, self.groups)))
             parts.append(fit(fold).logits(features[rows[-1]]))
-        return torch.cat(parts)[torch.cat(rows).argsort()]
+        return library_of(features).concatenate(parts)[np.concatenate(rows).argsort()]

@@ -16,10 +16,10 @@ from vx.console import note
 from vx.data.precision import true_float32
 from vx.data.workers import usable_cores
 from vx.errors import UserError
-from vx.recipe.schema import DEVICE_HINT, DEVICE_NAME
+from vx.inference.devices import PRECISIONS, check_precision, cpu_precision, device_name, origin_of
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+DTYPES = {name: getattr(torch, name) for name in PRECISIONS}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Hardware:
 
     @property
     def exact(self) -> "Hardware":
-        """The same device in float32, which every reported score uses."""
+        """The same device in float32."""
         return Hardware(self.device)
 
     @property
@@ -62,8 +62,7 @@ class Hardware:
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     """`auto` is VX_DEVICE if that is set, and else the fastest device that works."""
-    if precision != "auto" and precision not in DTYPES:
-        raise UserError(f"The precision should be auto, {', '.join(DTYPES)}, not '{precision}'.")
+    check_precision(precision)
     if torch.get_num_threads() > usable_cores() and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(usable_cores())  # torch doesn't know of a container's limit.
     chosen = _find_device(str(device))
@@ -74,10 +73,7 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
 
 
 def _find_device(asked: str) -> torch.device:
-    origin = "VX_DEVICE" if asked == "auto" else "The device"
-    name = (os.environ.get("VX_DEVICE") or "auto" if asked == "auto" else asked).strip().lower()
-    if not DEVICE_NAME.fullmatch(name):
-        raise UserError(f"{origin} should be {DEVICE_HINT}, not '{name}'.")
+    name, origin = device_name(asked), origin_of(asked)
     kind, _, number = name.partition(":")
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if kind == "auto":
@@ -125,16 +121,14 @@ def _say_once(text: str) -> None:
 
 def _fastest_dtype(device: torch.device) -> torch.dtype:
     """Half precision is slower than float32 where it is emulated."""
-    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
-        return torch.bfloat16
     if device.type != "cuda":
-        return torch.float32
+        dtype: torch.dtype = DTYPES[cpu_precision() if device.type == "cpu" else "float32"]
+        return dtype
     if torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     # GTX 16xx cards are of a generation with tensor cores, but have none.
-    has_tensor_cores = torch.cuda.get_device_capability(device)[
-        0
-    ] >= 7 and "GTX" not in torch.cuda.get_device_name(device)
+    generation, _ = torch.cuda.get_device_capability(device)
+    has_tensor_cores = generation >= 7 and "GTX" not in torch.cuda.get_device_name(device)
     return torch.float16 if has_tensor_cores else torch.float32
 
 

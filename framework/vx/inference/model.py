@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from vx.data.transfer import memory_format
 from vx.errors import UserError, did_you_mean
-from vx.inference.pooling import LAST, PARTS, layers_to_read, pool
+from vx.inference.pooling import PARTS, layers_to_read, pool
+from vx.inference.spaces import LAST
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from vx.arrays import Array, Floats, library_of, like
 from vx.inference.folds import FOLDS
-from vx.inference.pooling import LAST
-from vx.inference.spaces import columns_of
+from vx.inference.spaces import LAST, columns_of
 
 PREFIX = "novelty."  # Of its tensors in a model file.
 PARTS = (LAST, "late centre", "middle centre")
@@ -26,27 +25,26 @@ class Gaussian:
     """Of one part of the features, which begins at the column `start`."""
 
     start: int
-    centre: Tensor
-    axes: Tensor  # [channels, rank]: each the longer, the more the training images vary along it.
+    centre: Floats
+    axes: Floats  # [channels, rank]: each the longer, the more the training images vary along it.
 
     @classmethod
-    def fit(cls, features: Tensor, columns: slice) -> Self:
+    def fit(cls, features: Floats, columns: slice) -> Self:
         centre = features[:, columns].mean(0)
-        deviations = (features[:, columns] - centre).double()
+        deviations = (features[:, columns] - centre).astype(np.float64)
         # The smaller of the two products has the same eigenvalues.
         is_wide = len(deviations) < len(centre)
-        values, vectors = torch.linalg.eigh(
-            deviations @ deviations.T if is_wide else deviations.T @ deviations
-        )
-        values = values.clamp_min(0)
-        axes = deviations.T @ vectors if is_wide else vectors * values.sqrt()
-        axes = axes / (values + FLOOR * values.sum() + 1e-12).sqrt()
-        return cls(columns.start, centre, axes[:, -MAX_RANK:].float().contiguous())
+        values, vectors = np.linalg.eigh(deviations @ deviations.T if is_wide else deviations.T @ deviations)
+        values = values.clip(0)
+        axes = deviations.T @ vectors if is_wide else vectors * values**0.5
+        axes = axes / (values + FLOOR * values.sum() + 1e-12) ** 0.5
+        return cls(columns.start, centre, np.ascontiguousarray(axes[:, -MAX_RANK:], np.float32))
 
-    def distance(self, features: Tensor) -> Tensor:
+    def distance(self, features: Array) -> Array:
         """The squared Mahalanobis distance, times a constant."""
-        deviations = features[:, self.start : self.start + len(self.centre)] - self.centre
-        return (deviations.square().sum(1) - (deviations @ self.axes).square().sum(1)).clamp_min(1e-12)
+        deviations = features[:, self.start : self.start + len(self.centre)] - like(features, self.centre)
+        along_axes = deviations @ like(features, self.axes)
+        return ((deviations**2).sum(1) - (along_axes**2).sum(1)).clip(1e-12)
 
 
 @dataclass(frozen=True)
@@ -55,37 +53,38 @@ class Novelty:
     limit: float = 1.0
 
     @classmethod
-    def fit(cls, features: Tensor, parts: Mapping[str, int]) -> Self:
+    def fit(cls, features: Floats, parts: Mapping[str, int]) -> Self:
         return cls(
             [Gaussian.fit(features, part) for name, part in columns_of(parts).items() if name in PARTS]
         )
 
-    def __call__(self, features: Tensor) -> Tensor:
+    def __call__(self, features: Array) -> Array:
         """[N]: above 1, an image is unknown. This goes into the ONNX graph."""
-        return (
-            torch.stack([each.distance(features).log() for each in self.gaussians]).mean(0).exp() / self.limit
-        )
+        library = library_of(features)
+        logs = library.stack([library.log(each.distance(features)) for each in self.gaussians])
+        return library.exp(logs.mean(0)) / self.limit
 
-    def tensors(self) -> dict[str, Tensor]:
-        found = {f"{PREFIX}limit": torch.tensor(self.limit, dtype=torch.float64)}
+    def tensors(self) -> dict[str, Array]:
+        found: dict[str, Array] = {f"{PREFIX}limit": np.array(self.limit, np.float64)}
         for each in self.gaussians:
             found |= {f"{PREFIX}{each.start}.centre": each.centre, f"{PREFIX}{each.start}.axes": each.axes}
         return found
 
     @classmethod
-    def read(cls, tensors: Mapping[str, Tensor]) -> Self | None:
+    def read(cls, tensors: Mapping[str, Array]) -> Self | None:
         if f"{PREFIX}limit" not in tensors:
             return None
         names = (key.split(".") for key in tensors if key.startswith(PREFIX))
         starts = sorted(int(name[1]) for name in names if name[-1] == "axes")
         gaussians = [
-            Gaussian(n, tensors[f"{PREFIX}{n}.centre"], tensors[f"{PREFIX}{n}.axes"]) for n in starts
+            Gaussian(n, *(np.asarray(tensors[f"{PREFIX}{n}.{part}"]) for part in ("centre", "axes")))
+            for n in starts
         ]
         return cls(gaussians, tensors[f"{PREFIX}limit"].item())
 
 
 def fit_novelty(
-    features: Tensor, parts: Mapping[str, int], groups: Sequence[str], unseen: Tensor
+    features: Floats, parts: Mapping[str, int], groups: Sequence[str], unseen: Floats
 ) -> tuple[Novelty, float] | None:
     """From the training images, with the share of them that it rejects when their group is left out.
 
@@ -94,19 +93,22 @@ def fit_novelty(
     numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
     if len(numbers) < MIN_GROUPS:
         return None
-    folds, held_out = torch.tensor([numbers[group] % FOLDS for group in groups]), torch.zeros(len(groups))
+    folds, held_out = (
+        np.array([numbers[group] % FOLDS for group in groups]),
+        np.zeros(len(groups), np.float32),
+    )
     for fold in range(FOLDS):
         held_out[folds == fold] = Novelty.fit(features[folds != fold], parts)(features[folds == fold])
     novelty, limit = Novelty.fit(features, parts), _limit(held_out, len(numbers))
     if len(unseen) > 2:
         limit = max(limit, _limit(novelty(unseen), len(unseen)))
-    return replace(novelty, limit=limit), (held_out > limit).float().mean().item()
+    return replace(novelty, limit=limit), float((held_out > limit).mean())
 
 
-def _limit(distances: Tensor, groups: int) -> float:
+def _limit(distances: Floats, groups: int) -> float:
     """A log-normal prediction limit, which allows for a small sample, or else a quantile of a long tail."""
-    from scipy.stats import t
+    from scipy.special import stdtrit  # Student's t quantile.
 
-    logs = distances.log()
-    predicted = logs.mean() + float(t.ppf(KEPT, groups - 1)) * logs.std() * math.sqrt(1 + 1 / groups)
-    return max(distances.quantile(LEAST_KEPT, interpolation="higher").item(), predicted.exp().item())
+    logs = np.log(distances)
+    predicted = logs.mean() + float(stdtrit(groups - 1, KEPT)) * logs.std(ddof=1) * math.sqrt(1 + 1 / groups)
+    return max(float(np.quantile(distances, LEAST_KEPT, method="higher")), math.exp(predicted))

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-LAST = "last"  # The backbone's own features, which come first.
 CENTRE_SPREAD = 0.4  # Of a Gaussian, where the image's edge is at 1.
 LOOK_ALIKES = 1 / 14  # A patch is odd if fewer than this share of its image's patches resemble it.
 ODD_POWER = 9
@@ -27,8 +27,10 @@ def spread(patches: Tensor) -> Tensor:
 def centre(patches: Tensor) -> Tensor:
     """People aim the camera at what matters."""
     side = patches.shape[1]
-    places = (torch.arange(side, device=patches.device) + 0.5) * 2 / side - 1
-    weights = (-(places[:, None].square() + places.square()) / (2 * CENTRE_SPREAD**2)).flatten().softmax(0)
+    # In NumPy, so that a compiled graph gets one constant. OpenVINO got the same steps in torch wrong.
+    places = (np.arange(side) + 0.5) * 2 / side - 1
+    bell = np.exp(-(places[:, None] ** 2 + places**2) / (2 * CENTRE_SPREAD**2)).ravel()
+    weights = torch.tensor((bell / bell.sum()).tolist(), device=patches.device)
     return (weights[:, None] * patches.flatten(1, 2)).sum(1)
 
 
@@ -37,7 +39,7 @@ def odd(patches: Tensor) -> Tensor:
     if (step := math.ceil(patches.shape[1] / MAX_SIDE)) > 1:
         patches = _standardised(F.avg_pool2d(patches.movedim(3, 1), step).movedim(1, 3))
     tokens = patches.flatten(1, 2)
-    similarity = tokens @ tokens.mT / tokens.shape[2]
+    similarity = tokens @ tokens.transpose(1, 2) / tokens.shape[2]
     distance = 1 - similarity.topk(max(1, int(tokens.shape[1] * LOOK_ALIKES))).values[..., -1:]
     return ((ODD_POWER * distance.clamp_min(1e-3).log()).softmax(1) * tokens).sum(1)
 

@@ -3,10 +3,11 @@
 import gc
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from importlib import import_module
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -17,6 +18,9 @@ from torch.nn.parallel import DistributedDataParallel
 from vx.errors import UserError
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+TURN = 2048  # Items that each process takes before all exchange their results.
 
 
 def rank() -> int:
@@ -64,6 +68,15 @@ def first_goes_first() -> Iterator[None]:
     yield
     if count() > 1 and leads:
         dist.barrier()
+
+
+def in_turns(work: Callable[[list[T]], Iterable[R]], items: Iterable[T]) -> Iterator[R]:
+    """Each process works on its share of the items. All of them get every item's result, in order."""
+    rest, number = iter(items), count()
+    while turn := list(islice(rest, TURN * number)):
+        shares: list[Any] = [None] * number
+        dist.all_gather_object(shares, list(work(turn[rank() :: number])))
+        yield from (shares[position % number][position // number] for position in range(len(turn)))
 
 
 def add_up(values: Tensor) -> Tensor:

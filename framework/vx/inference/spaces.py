@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
+import numpy as np
 
-from vx.inference.pooling import LAST, PARTS
+from vx.arrays import Floats, unit_rows
 
+LAST = "last"  # The backbone's own features, which come first. pooling.py makes the other parts.
 OBJECTS, SHAPES, DEFECTS, EVERYTHING = "last layer", "middle layers", "odd patches", "all layers"
 SPACES = {
     OBJECTS: [LAST],
@@ -17,7 +16,16 @@ SPACES = {
     SHAPES: ["middle centre", "deep centre", "late centre"],
     "early layers": ["early mean", "middle spread"],
     DEFECTS: ["deep odd"],
-    EVERYTHING: [LAST, LAST, *PARTS],
+    EVERYTHING: [
+        LAST,
+        LAST,
+        "late centre",
+        "deep centre",
+        "deep odd",
+        "middle centre",
+        "middle spread",
+        "early mean",
+    ],
 }
 SAMPLE = 4000  # Rows that are enough to measure a centre and a scale.
 
@@ -27,46 +35,48 @@ class Spaces:
     """Each part is centred, and scaled to a mean squared length of 1, so that none drowns the others."""
 
     columns: dict[str, slice]  # Of each part.
-    centre: Tensor
-    scale: Tensor
+    centre: Floats
+    scale: Floats
 
     @classmethod
-    def of(cls, features: Tensor, parts: Mapping[str, int]) -> Self:
+    def of(cls, features: Floats, parts: Mapping[str, int]) -> Self:
         sample, columns = features[:: len(features) // SAMPLE + 1], columns_of(parts)
-        scale = sample.var(0, correction=0)
+        scale = sample.var(0)
         for part in columns.values():
-            scale[part] = scale[part].sum().clamp_min(1e-12).rsqrt()
+            scale[part] = max(scale[part].sum(), 1e-12) ** -0.5
         return cls(columns, sample.mean(0), scale)
 
     @property
     def names(self) -> list[str]:
         return [name for name, parts in SPACES.items() if self.columns.keys() >= set(parts)]
 
-    def standardise(self, features: Tensor) -> Tensor:
-        return (features - self.centre).mul_(self.scale)
+    def standardise(self, features: Floats) -> Floats:
+        standard = features - self.centre
+        standard *= self.scale
+        return standard
 
     def shares(self, space: str) -> dict[str, float]:
         """What each of its parts counts for in a space."""
         return {part: SPACES[space].count(part) / len(SPACES[space]) for part in SPACES[space]}
 
-    def column_shares(self, space: str) -> Tensor:
-        shares = torch.zeros(len(self.scale))
+    def column_shares(self, space: str) -> Floats:
+        shares = np.zeros_like(self.scale)
         for part, share in self.shares(space).items():
             shares[self.columns[part]] = share
         return shares
 
-    def grams(self, standard: Tensor) -> dict[str, Tensor]:
+    def grams(self, standard: Floats) -> dict[str, Floats]:
         """For each space, the dot products [N, N] of standardised features."""
         of_part = {name: standard[:, part] @ standard[:, part].T for name, part in self.columns.items()}
-        grams = {space: torch.zeros(len(standard), len(standard)) for space in self.names}
+        grams = {space: np.zeros((len(standard),) * 2, np.float32) for space in self.names}
         for space, gram in grams.items():
             for part, share in self.shares(space).items():
-                gram.add_(of_part[part], alpha=share)
+                gram += share * of_part[part]
         return grams
 
-    def directions(self, features: Tensor) -> Tensor:
+    def directions(self, features: Floats) -> Floats:
         """Unit vectors in the widest space."""
-        return F.normalize(self.standardise(features).mul_(self.column_shares(self.names[-1]).sqrt()))
+        return unit_rows(self.standardise(features) * np.sqrt(self.column_shares(self.names[-1])))
 
 
 def columns_of(parts: Mapping[str, int]) -> dict[str, slice]:

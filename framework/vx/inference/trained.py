@@ -1,16 +1,19 @@
 """What an option that names other weights arrives as."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from vx.components.options import NamesWeights
 from vx.inference.decision import Decision
-from vx.inference.model import Model
+
+if TYPE_CHECKING:
+    from vx.inference.model import Model
 
 
 @dataclass(frozen=True)
 class Trained(NamesWeights):
     """The weights of an earlier stage, a run, a model file or a pretrained model. They are frozen."""
 
-    model: Model  # On the training device.
+    model: "Model"  # On the training device.
     image_size: int
     decision: Decision | None  # None if it has no trained head.

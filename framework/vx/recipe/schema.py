@@ -88,6 +88,10 @@ class Augment(Settings):
         return chosen
 
 
+# Unless a strategy has its own. A flip would turn a left arrow into a right one.
+USUAL_AUGMENT = Augment(crop=(0.5, 1.0))
+
+
 class Optimizer(Settings):
     """An optimizer plugin's name and options, and the one setting that the engine applies itself."""
 

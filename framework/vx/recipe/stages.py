@@ -5,9 +5,9 @@ import unicodedata
 from typing import Any
 
 from vx.components.options import Checker, options_of
-from vx.components.registry import Choice, models, optimizers, strategies
+from vx.components.registry import Choice, Factory, models, optimizers, strategies
 from vx.recipe.overrides import stage_name
-from vx.recipe.schema import Optimizer, Stage, Train
+from vx.recipe.schema import USUAL_AUGMENT, Augment, Optimizer, Stage, Train
 
 STAGE_KEYS = ("name", "strategy", "init", "model")
 
@@ -27,7 +27,7 @@ def check_stages(
         if name.casefold() in map(str.casefold, checker.stages):
             checker.complain(f"{place}.name", "Two stages have this name. Give each its own.")
         strategy = checker.component(strategies, table.get("strategy"), f"{place}.strategy")
-        usual = getattr(strategies.load(strategy.name), "augment", None) if strategy else None
+        usual = _usual_augment(strategies.outline(strategy.name)) if strategy else None
         own = {key: value for key, value in table.items() if key not in STAGE_KEYS}
         train = _check_train(
             checker, _merge(_merge({"augment": dict(usual or {})}, _defaults_for(own, defaults)), own), place
@@ -49,13 +49,17 @@ def check_stages(
     return stages
 
 
+def _usual_augment(strategy: Factory) -> Augment | None:
+    return getattr(strategy, "augment", USUAL_AUGMENT if isinstance(strategy, type) else None)
+
+
 def _defaults_for(own: dict[str, Any], defaults: Any) -> Any:
     """A stage with another optimizer inherits only the options that it has too."""
     mine, shared = (_merge({}, table).get("optimizer") for table in (own, defaults))
     if not (isinstance(mine, dict) and isinstance(shared, dict) and mine.get("name") in optimizers.names()):
         return defaults
     known = {
-        option.name for option in options_of(optimizers.load(mine["name"]))
+        option.name for option in options_of(optimizers.outline(mine["name"]))
     } | Optimizer.model_fields.keys()
     return defaults | {"optimizer": {key: value for key, value in shared.items() if key in known}}
 

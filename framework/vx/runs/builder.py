@@ -12,7 +12,8 @@ from vx.inference.provenance import Provenance
 from vx.inference.trained import Trained
 from vx.inference.weights import read_provenance
 from vx.runs.card import model_path
-from vx.runs.model_file import Saved, build_model, decision_of, read_model, rebuild
+from vx.runs.model_file import Saved, build_model, read_model, rebuild
+from vx.runs.tensors import decision_of
 from vx.training.strategy import Strategy
 from vx.training.task import Task
 

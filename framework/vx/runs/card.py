@@ -30,6 +30,7 @@ class Card(BaseModel, frozen=True):
     target: str = "one_class"
     aliases: dict[str, str] = {}
     image_size: Annotated[int, Field(ge=1, le=MAX_IMAGE_SIZE)]
+    precision: str = "float32"  # That it was scored in.
     resize: str = RESIZE_RULE
     model: dict[str, Any]
     package: str
@@ -61,7 +62,7 @@ def model_path(run: str | os.PathLike[str]) -> Path:
     path = Path(run).expanduser()
     file = path / "model.safetensors" if path.is_dir() else path
     if file.suffix == ".onnx":
-        raise UserError(f"{path} is for ONNX Runtime. Give vx the run folder or its model.safetensors.")
+        raise UserError(f"An ONNX file can only predict. Give the run folder that {path} came from.")
     if file.is_file():
         return file
     if (path / "recipe.toml").is_file():

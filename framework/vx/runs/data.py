@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from vx.components.registry import Choice, datasets
@@ -11,7 +12,8 @@ from vx.console import note
 from vx.data.dataset import Dataset
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.depth import PixelRange
-from vx.data.images import Images, PixelCache
+from vx.data.images import Images
+from vx.data.pixels import PixelCache
 from vx.data.splits import classes_by_group, deal, make_splits
 from vx.errors import UserError
 from vx.recipe.schema import Recipe
@@ -67,7 +69,7 @@ class Data:
     def images(self, split: str, size: int) -> Images:
         samples = self.splits.parts[split]
         labels = self.target.encode([None if split == "unlabeled" else sample.label for sample in samples])
-        return self._pixels.resized(size).images(samples, labels)
+        return Images.of(self._pixels.resized(size), samples, labels)
 
     def groups(self, split: str) -> list[str]:
         return [self.splits.groups[sample] for sample in self.splits.parts[split]]
@@ -98,7 +100,7 @@ class Data:
 
     def hidden_labels(self) -> Tensor:
         """What is known of the unlabelled images' classes, to measure pseudo-labels with."""
-        return self.target.encode([sample.label for sample in self.splits.parts["unlabeled"]])
+        return torch.from_numpy(self.target.encode([s.label for s in self.splits.parts["unlabeled"]]))
 
     def remark(self, text: str) -> None:
         """Tell the user once, and keep it with the run."""

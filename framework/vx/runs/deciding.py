@@ -3,9 +3,9 @@
 from dataclasses import replace
 from itertools import compress
 
-import torch
+import numpy as np
 
-from vx.inference.blend import shuffled
+from vx.arrays import shuffled
 from vx.inference.decision import Decision
 from vx.inference.novelty import MIN_GROUPS, Novelty, fit_novelty
 from vx.recipe.schema import Delivery
@@ -14,7 +14,7 @@ from vx.runs.held_out import HeldOut, Names, OnSplit
 from vx.runs.setup import Setup
 from vx.targets.curves import groups_needed
 
-# Enough to know what is usual. Features that aren't cached cost a pass through the network.
+# Enough to know what is usual. Only a fitted stage has the features already; any other pays a pass for them.
 MOST_CACHED, MOST_EMBEDDED = 5000, 500
 
 
@@ -24,20 +24,20 @@ def learn_novelty(setup: Setup, scenes: Names, judged: HeldOut | None) -> tuple[
     images, samples = task.labeled, data.splits.parts["train"]
     if setup.learner.used_unlabeled():
         images, samples = images + task.unlabeled, samples + data.splits.parts["unlabeled"]
-    rows = shuffled(len(samples))[: MOST_CACHED if model.frozen else MOST_EMBEDDED]
-    provenance, unseen = setup.card.provenance, torch.zeros(0, model.width)
+    rows = shuffled(len(samples))[: MOST_CACHED if setup.learner.can_cross_validate else MOST_EMBEDDED]
+    provenance, unseen = setup.card.provenance, np.zeros((0, model.width), np.float32)
     # A backbone draws the images that it learnt from together, so only others show how far new ones lie.
     learnt = provenance.labeled | provenance.unlabeled
-    is_new = torch.tensor([learnt.isdisjoint(data.marks[samples[row]]) for row in rows.tolist()])
+    is_new = np.array([learnt.isdisjoint(data.marks[samples[row]]) for row in rows.tolist()])
     if not is_new.all() and isinstance(judged, OnSplit):
-        unseen = judged.features
+        unseen = judged.features.numpy()
     elif not is_new.all() and provenance.labeled:
         is_aside = is_new & (is_new.cumsum(0) <= len(rows) // 3)
         if is_aside.sum() < MIN_GROUPS:
             data.remark("With no validation images, this model can't learn when to answer 'unknown'.")
             return None
-        unseen, rows = setup.learner.embed(images[rows[is_aside]]), rows[~is_aside]
-    features = setup.learner.embed(images[rows])
+        unseen, rows = setup.learner.embed(images[rows[is_aside]]).numpy(), rows[~is_aside]
+    features = setup.learner.embed(images[rows]).numpy()
     for names in (scenes, data.splits.groups):  # The scenes may be too few.
         if found := fit_novelty(
             features, model.parts, [names[samples[row]] for row in rows.tolist()], unseen

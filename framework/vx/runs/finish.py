@@ -23,6 +23,7 @@ from vx.runs.gallery import confident_mistakes, last_embedding
 from vx.runs.held_out import HeldOut, OnFolds, OnSplit, on_folds, on_split, scenes_of
 from vx.runs.journal import Journal
 from vx.runs.model_file import Saved, write_model
+from vx.runs.opening import prepare_model
 from vx.runs.results import RunResult, StageSummary
 from vx.runs.setup import Setup
 from vx.sheets import probability_titles, write_csv
@@ -45,7 +46,8 @@ def finish(
     scenes = scenes_of(candidates[0])
     setup = best_of(candidates, scenes)
     (card, weights), hardware = best[setup.stage.name], setup.strategy.task.hardware
-    embedding = last_embedding(recipe, data, best, hardware)
+    embedding = last_embedding(recipe, data, best, setup.strategy.task)
+    setup.strategy.result().freeze()  # From here on it runs just as `predict` will run it.
 
     splits = [split for split in ("validation", "test") if data.splits.parts[split]]
     held_out: dict[str, HeldOut] = {split: on_split(split, setup) for split in splits}
@@ -83,7 +85,10 @@ def finish(
             )
     if processes.rank() > 0:
         return
-    write_model(run.folder / "model.safetensors", card, weights | (novelty.tensors() if novelty else {}))
+    if novelty:
+        weights = weights | {key: torch.from_numpy(array) for key, array in novelty.tensors().items()}
+    write_model(run.folder / "model.safetensors", card, weights)
+    prepare_model(run.folder / "model.safetensors", setup.strategy.result(), hardware)
     rows = (row for split, part in held_out.items() for row in _rows(split, part, answers[split]))
     write_csv(run.folder / "predictions.csv", (*COLUMNS, *probability_titles(data.classes)), rows)
     last = next(reversed(held_out), None)

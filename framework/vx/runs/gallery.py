@@ -10,13 +10,12 @@ from torch.nn import functional as F
 from vx.data.dataset import Sample
 from vx.data.neighbours import nearest
 from vx.inference.decision import Answers
-from vx.inference.encoder import Encoder
-from vx.inference.hardware import Hardware
-from vx.inference.model import Model, place
+from vx.inference.model import Model
 from vx.pages.render import thumbnails
 from vx.recipe.schema import Recipe
 from vx.runs.data import Data
 from vx.runs.model_file import Saved, build_model
+from vx.training.task import Task
 
 MISTAKES = 24
 QUERIES, NEIGHBOURS = 5, 5
@@ -32,7 +31,7 @@ def confident_mistakes(samples: Sequence[Sample], answers: Answers) -> list[dict
 
 
 def last_embedding(
-    recipe: Recipe, data: Data, best: Mapping[str, Saved], hardware: Hardware
+    recipe: Recipe, data: Data, best: Mapping[str, Saved], task: Task
 ) -> dict[str, Any] | None:
     """The embedding after the last stage that trained an encoder, if one did."""
     for stage in reversed(recipe.stages):
@@ -40,12 +39,12 @@ def last_embedding(
         if not card.has_head:
             model = build_model(stage.model, len(card.classes), card.image_size, card.pooled)
             model.load_state_dict(weights)
-            found = _describe_embedding(place(model, hardware.device), data, card.image_size, hardware)
+            found = _describe_embedding(model, data, card.image_size, task)
             return found and found | {"stage": stage.name}
     return None
 
 
-def _describe_embedding(model: Model, data: Data, size: int, hardware: Hardware) -> dict[str, Any] | None:
+def _describe_embedding(model: Model, data: Data, size: int, task: Task) -> dict[str, Any] | None:
     """A map and some neighbours for a sample of the images outside the test split, labelled ones first."""
     limit = 500 if size <= 64 else 150
     images = data.images("train", size)[:0]
@@ -57,7 +56,7 @@ def _describe_embedding(model: Model, data: Data, size: int, hardware: Hardware)
         samples += [part[i] for i in chosen]
     if len(samples) <= NEIGHBOURS:
         return None
-    features = F.normalize(Encoder.for_images(model, images, hardware).features(images))
+    features = F.normalize(task.embed(model, images))
     shown = nearest(features[:QUERIES], features, NEIGHBOURS + 1)[1].flatten().tolist()
     # The map colours each image by its first class.
     labels = [row.index(True) if any(row) else -1 for row in data.target.indicators(images.labels).tolist()]

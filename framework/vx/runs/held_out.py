@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from vx.data.dataset import Sample
@@ -39,7 +40,7 @@ class OnFolds(HeldOut):
 def on_split(split: str, setup: Setup) -> OnSplit:
     data = setup.data
     images = data.images(split, setup.card.image_size)
-    features = setup.strategy.task.exact.embed(setup.strategy.result(), images)
+    features = setup.strategy.task.embed_for_scores(setup.strategy.result(), images)
     return OnSplit(
         data.splits.parts[split], images.labels, setup.decision.logits(features), data.groups(split), features
     )
@@ -87,9 +88,9 @@ def scenes_of(setup: Setup) -> Names:
     names = data.splits.groups
     if not (model.pooled and model.frozen and setup.card.pretrained):
         return names
-    features = setup.learner.embed(task.labeled + task.unlabeled)
-    spaces, (labeled, pool) = Spaces.of(features, model.parts), features.tensor_split([len(task.labeled)])
-    scenes = find_scenes(spaces, labeled, data.target.indicators(task.labeled.labels), task.groups)
+    features = setup.learner.embed(task.labeled + task.unlabeled).numpy()
+    spaces, (labeled, pool) = Spaces.of(features, model.parts), np.split(features, [len(task.labeled)])
+    scenes = find_scenes(spaces, labeled, data.target.indicators(task.labeled.labels.numpy()), task.groups)
     scene_of = dict(zip(task.groups, scenes, strict=True))
     for group, scene in zip(data.groups("unlabeled"), attach(spaces, labeled, scenes, pool), strict=True):
         if scene:

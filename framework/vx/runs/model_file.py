@@ -16,16 +16,13 @@ from vx.components.options import Checker
 from vx.components.registry import LOCAL, Choice, models
 from vx.errors import UserError
 from vx.files import atomic
-from vx.inference.decision import Decision, linear_head
-from vx.inference.encoder import Encoder
-from vx.inference.hardware import Hardware
-from vx.inference.model import Model, place
-from vx.inference.novelty import PREFIX, Novelty
+from vx.inference.model import Model
+from vx.inference.novelty import PREFIX
 from vx.inference.provenance import KEY
 from vx.inference.weights import check_fit, fingerprint, load_weights
 from vx.recipe.schema import plain_values
 from vx.runs.card import Card, read_card
-from vx.targets.target import target_named
+from vx.runs.tensors import check_tensors
 
 Saved = tuple[Card, dict[str, Tensor]]
 
@@ -62,11 +59,10 @@ def write_model(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:
 
 def read_model(path: Path) -> Saved:
     card = read_card(path)
+    check_tensors(path, card)
     with safe_open(path, "pt") as file:
         # Copied out of the mapped file, which Windows couldn't otherwise replace.
         weights = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-    if fingerprint(weights) != card.sha256:
-        raise UserError(f"{path} is damaged: its weights don't match its checksum. Copy it again.")
     return card, weights
 
 
@@ -99,17 +95,3 @@ def rebuild(card: Card, weights: Mapping[str, Tensor], origin: object) -> Model:
     load_weights(model, weights, origin)
     model.freeze()
     return model.eval()
-
-
-def decision_of(card: Card, weights: Mapping[str, Tensor]) -> Decision:
-    head, target = (
-        linear_head(weights["head.weight"], weights["head.bias"]),
-        target_named(card.target, card.classes),
-    )
-    return Decision(head, target, card.temperature, card.operating_point, Novelty.read(weights))
-
-
-def open_model(path: Path, hardware: Hardware) -> tuple[Card, Encoder, Decision]:
-    card, weights = read_model(path)
-    model = place(rebuild(card, weights, path), hardware.device)
-    return card, Encoder(model, card.image_size, card.pixel_range, hardware), decision_of(card, weights)

@@ -7,7 +7,7 @@ from vx.components.registry import Choice, datasets
 from vx.data.dataset import Dataset, Sample
 from vx.data.depth import PixelRange
 from vx.data.groups import Likeness
-from vx.data.images import PixelCache
+from vx.data.pixels import PixelCache
 from vx.data.splits import Splits
 from vx.errors import UserError, some
 from vx.files import write_json

@@ -13,6 +13,7 @@ from vx.inference.decision import Decision
 from vx.inference.hardware import choose_hardware
 from vx.inference.model import Model
 from vx.inference.provenance import Provenance
+from vx.inference.torch_runtime import for_scoring
 from vx.inference.weights import load_weights
 from vx.recipe.schema import Recipe, Stage
 from vx.runs.builder import Builder
@@ -94,6 +95,7 @@ def set_up(
         target=data.target_name,
         aliases=data.aliases,
         image_size=size,
+        precision=for_scoring(model, size, hardware).precision,
         pooled=model.pooled,
         has_head=strategy.makes_head,
         pretrained=start.pretrained,

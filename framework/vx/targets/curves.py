@@ -3,31 +3,33 @@
 import math
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from vx.arrays import Array
 from vx.targets.scores import OperatingPoint, Screening, interval
 
 CURVE_POINTS = 50
-ASSURANCE = (
-    0.8  # That a threshold catches its share. Aiming at the share itself would fall short half the time.
-)
+# That a threshold catches its share. Aiming at the share itself would fall short half the time.
+ASSURANCE = 0.8
 
 
-def roc(chances: Tensor, is_positive: Tensor) -> tuple[float | None, list[list[float]]]:
+def roc(chances: Array, is_positive: Array) -> tuple[float | None, list[list[float]]]:
     """The area under the curve, and some of its points as [1 - specificity, sensitivity]."""
+    chances, is_positive = np.asarray(chances), np.asarray(is_positive)
     if is_positive.all() or not is_positive.any():
         return None, []
-    _, rank = (-chances).unique(return_inverse=True)  # Images with equal chances cross a threshold together.
-    counts = torch.stack([rank.bincount((~is_positive).double()), rank.bincount(is_positive.double())], 1)
-    points = torch.cat([torch.zeros(1, 2), counts.cumsum(0) / counts.sum(0)])
-    area = torch.trapezoid(points[:, 1], points[:, 0]).item()
+    _, rank = np.unique(
+        -chances, return_inverse=True
+    )  # Images with equal chances cross a threshold together.
+    counts = np.stack([np.bincount(rank, ~is_positive), np.bincount(rank, is_positive)], 1)
+    points = np.concatenate([np.zeros((1, 2)), counts.cumsum(0) / counts.sum(0)])
+    area = float(np.trapezoid(points[:, 1], points[:, 0]))
     # Even steps along the curve, so that its corner is kept.
-    shown = torch.searchsorted(points.sum(1), torch.linspace(0, 2, CURVE_POINTS)).clamp_max(len(points) - 1)
-    return area, points[shown.unique()].round(decimals=4).tolist()
+    shown = np.searchsorted(points.sum(1), np.linspace(0, 2, CURVE_POINTS)).clip(max=len(points) - 1)
+    return area, points[np.unique(shown)].round(4).tolist()
 
 
-def threshold_for(chances: Tensor, groups: int, recall: float) -> float:
+def threshold_for(chances: Array, groups: int, recall: float) -> float:
     """The chance that a share `recall` of new images like these will probably reach: a tolerance limit.
 
     The images of a group tend to be missed together, so the groups are what is counted.
@@ -35,7 +37,7 @@ def threshold_for(chances: Tensor, groups: int, recall: float) -> float:
     from scipy.stats import binom
 
     rank = int(binom.ppf(1 - ASSURANCE, groups, 1 - recall))
-    return chances.sort().values[max(0, rank * len(chances) // groups - 1)].item()
+    return float(np.sort(np.asarray(chances))[max(0, rank * len(chances) // groups - 1)])
 
 
 def groups_needed(recall: float) -> int:
@@ -43,12 +45,13 @@ def groups_needed(recall: float) -> int:
     return math.ceil(math.log(1 - ASSURANCE, recall))
 
 
-def screen(point: OperatingPoint, chances: Tensor, is_other: Tensor, groups: Sequence[str]) -> Screening:
+def screen(point: OperatingPoint, chances: Array, is_other: Array, groups: Sequence[str]) -> Screening:
     """`chances` are those of being anything but the normal class."""
+    chances, is_other = np.asarray(chances), np.asarray(is_other)
     is_right = (chances >= point.threshold) == is_other
 
-    def share(rows: Tensor) -> tuple[float | None, list[float] | None]:
-        hits, own = is_right[rows].tolist(), [groups[row] for row in rows.nonzero()[:, 0].tolist()]
+    def share(rows: Array) -> tuple[float | None, list[float] | None]:
+        hits, own = is_right[rows].tolist(), [groups[row] for row in np.flatnonzero(rows).tolist()]
         if not hits:
             return None, None
         return sum(hits) / len(hits), interval(hits, [1 / len(hits)] * len(hits), own)

@@ -2,15 +2,16 @@
 
 import warnings
 
-import torch
-from torch import Tensor
+import numpy as np
+
+from vx.arrays import Array, like
 
 ABSENT = -1e4  # The bias of a class with no examples.
 
 
 def fit_linear(
-    features: Tensor, labels: Tensor, classes: int, decay: float, weights: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
+    features: Array, labels: Array, classes: int, decay: float, weights: Array | None = None
+) -> tuple[Array, Array]:
     """Logistic regression -> weight [classes, width] and bias.
 
     Features are centred and scaled to unit mean length first, so one `decay`, the L2 penalty, suits
@@ -20,10 +21,11 @@ def fit_linear(
     from sklearn.linear_model import LogisticRegression
     from threadpoolctl import threadpool_limits
 
-    centre = features.mean(0)
-    scale = (features - centre).norm(dim=1).mean().clamp_min(1e-12)
-    weight, bias = torch.zeros(classes, features.shape[1]), torch.full((classes,), ABSENT)
-    present = labels.unique()
+    values, labels = np.asarray(features), np.asarray(labels)
+    centre = values.mean(0)
+    scale = np.linalg.norm(values - centre, axis=1).mean().clip(1e-12)
+    weight, bias = np.zeros((classes, values.shape[1]), np.float32), np.full(classes, ABSENT, np.float32)
+    present = np.unique(labels)
     bias[present] = 0
     if len(present) > 1:
         # NumPy's and SciPy's BLAS threads would wait for work on the same cores, and slow it several times.
@@ -33,10 +35,9 @@ def fit_linear(
         ):
             warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few labels.
             # Heavier examples are a lighter penalty. scikit-learn's own option for it changes name.
-            heavier = (torch.ones(len(labels)) if weights is None else weights) / decay
-            scaled = (features - centre) / scale
-            fitted = LogisticRegression(max_iter=300).fit(scaled.numpy(), labels.numpy(), heavier.numpy())
+            heavier = (np.ones(len(labels)) if weights is None else np.asarray(weights)) / decay
+            fitted = LogisticRegression(max_iter=300).fit((values - centre) / scale, labels, heavier)
         rows = present[-len(fitted.coef_) :]  # For two classes there is one row: the second's.
-        weight[rows] = torch.from_numpy(fitted.coef_).float() / scale
-        bias[rows] = torch.from_numpy(fitted.intercept_).float() - weight[rows] @ centre
-    return weight, bias
+        weight[rows] = fitted.coef_ / scale
+        bias[rows] = fitted.intercept_ - weight[rows] @ centre
+    return like(features, weight), like(features, bias)

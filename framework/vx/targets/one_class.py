@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
+import numpy as np
 
+from vx.arrays import Array, library_of, like
 from vx.targets.curves import roc
 from vx.targets.linear import fit_linear
 from vx.targets.scores import ClassScores, Scores, interval, weights_of
@@ -24,47 +23,51 @@ class OneClass(Target):
     def classes_in(self, label: str) -> set[str]:
         return {label}
 
-    def encode(self, labels: Sequence[str | None]) -> Tensor:
+    def encode(self, labels: Sequence[str | None]) -> Array:
         numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.classes)}
-        return torch.tensor([numbers.get(label, NO_LABEL) for label in labels], dtype=torch.long)
+        return np.array([numbers.get(label, NO_LABEL) for label in labels], np.int64)
 
-    def decode(self, encoded: Tensor) -> list[str]:
+    def decode(self, encoded: Array) -> list[str]:
         return [self.classes[number] for number in encoded.tolist()]
 
-    def is_labeled(self, encoded: Tensor) -> Tensor:
+    def is_labeled(self, encoded: Array) -> Array:
         return encoded != NO_LABEL
 
-    def indicators(self, encoded: Tensor) -> Tensor:
-        return encoded[:, None] == torch.arange(len(self.classes), device=encoded.device)
+    def indicators(self, encoded: Array) -> Array:
+        return encoded[:, None] == library_of(encoded).arange(len(self.classes), device=encoded.device)
 
-    def activate(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1)
+    def activate(self, logits: Array) -> Array:
+        library = library_of(logits)
+        odds = library.exp(logits - library.amax(logits, 1)[:, None])
+        return odds / odds.sum(1)[:, None]
 
-    def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-        confidence, answers = probabilities.max(1)
-        return answers, confidence
+    def decide(self, probabilities: Array) -> tuple[Array, Array]:
+        return probabilities.argmax(1), library_of(probabilities).amax(probabilities, 1)
 
-    def uncertainty(self, probabilities: Tensor) -> Tensor:
-        best: Tensor = probabilities.topk(2).values
-        return 1 - best[:, 0] + best[:, 1]
+    def uncertainty(self, probabilities: Array) -> Array:
+        second, first = np.partition(np.asarray(probabilities), -2)[:, -2:].T
+        return like(probabilities, 1 - first + second)
 
-    def doubt(self, logits: Tensor, encoded: Tensor) -> Tensor:
-        return logits.amax(1) - logits.gather(1, encoded[:, None])[:, 0]
+    def doubt(self, logits: Array, encoded: Array) -> Array:
+        return library_of(logits).amax(logits, 1) - logits[np.arange(len(logits)), encoded]
 
-    def loss(self, logits: Tensor, encoded: Tensor) -> float:
-        return F.cross_entropy(logits, encoded, ignore_index=NO_LABEL).item()
+    def loss(self, logits: Array, encoded: Array) -> float:
+        known = np.asarray(self.is_labeled(encoded))
+        logits, encoded = np.asarray(logits)[known], np.asarray(encoded)[known]
+        total_odds = np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+        return float((self.doubt(logits, encoded) + np.log(total_odds)).mean())
 
-    def fit(self, features: Tensor, encoded: Tensor, penalty: float, balanced: bool = False) -> Linear:
-        weights = 1 / self.count(encoded)[encoded] if balanced else torch.ones(len(encoded))
+    def fit(self, features: Array, encoded: Array, penalty: float, balanced: bool = False) -> Linear:
+        weights = 1 / self.count(encoded)[encoded] if balanced else np.ones(len(encoded))
         return fit_linear(features, encoded, len(self.classes), penalty, weights / weights.mean())
 
-    def fit_temperature(self, logits: Tensor, encoded: Tensor) -> float:
+    def fit_temperature(self, logits: Array, encoded: Array) -> float:
         step = len(encoded) // CALIBRATION_IMAGES + 1
-        logits, encoded = logits[::step], encoded[::step]
+        logits, encoded = np.asarray(logits)[::step], np.asarray(encoded)[::step]
         # As in Platt scaling, allow for one unseen mistake. Otherwise a faultless split means certainty.
         count = len(encoded)
         unseen = 1 / (count + 2)
-        runner_up = logits.scatter(1, encoded[:, None], -math.inf).argmax(1)
+        runner_up = np.where(encoded[:, None] == np.arange(logits.shape[1]), -np.inf, logits).argmax(1)
         # A class that had no examples can't be right at any temperature, so its images don't count.
         usable = self.doubt(logits, encoded) < 1e3
         logits, encoded, runner_up = logits[usable], encoded[usable], runner_up[usable]
@@ -76,25 +79,27 @@ class OneClass(Target):
 
         return min((math.pow(10, step / 50) for step in range(-65, 66)), key=loss)
 
-    def accuracies(self, logits: Tensor, encoded: Tensor) -> tuple[float, float]:
-        hits = logits.argmax(1) == encoded
-        recalls = self.count(encoded[hits]).double() / self.count(encoded)
-        return int(hits.sum()) / len(encoded), recalls.nanmean().item()
+    def accuracies(self, logits: Array, encoded: Array) -> tuple[float, float]:
+        encoded = np.asarray(encoded)
+        hits, sizes = np.asarray(logits).argmax(1) == encoded, self.count(encoded)
+        recalls = self.count(encoded[hits])[sizes > 0] / sizes[sizes > 0]
+        return int(hits.sum()) / len(encoded), float(recalls.mean())
 
-    def score(self, probabilities: Tensor, encoded: Tensor, groups: Sequence[str], answers: Tensor) -> Scores:
-        confidence = probabilities.gather(1, answers[:, None])[:, 0]
+    def score(self, probabilities: Array, encoded: Array, groups: Sequence[str], answers: Array) -> Scores:
+        probabilities, encoded, answers = map(np.asarray, (probabilities, encoded, answers))
+        confidence = probabilities[np.arange(len(answers)), answers]
         hits, count, labels = answers == encoded, len(self.classes), encoded.tolist()
-        confusion = (encoded * count + answers).bincount(minlength=count**2).view(count, count)
+        confusion = np.bincount(encoded * count + answers, minlength=count**2).reshape(count, count)
         tallies = zip(
-            confusion.diag().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True
+            confusion.diagonal().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True
         )
-        bins = (confidence * CALIBRATION_BINS).long().clamp_max(CALIBRATION_BINS - 1)
-        accuracy, balanced = self.accuracies(self.indicators(answers).float(), encoded)
+        bins = (confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)
+        accuracy, balanced = self.accuracies(self.indicators(answers), encoded)
         curves = {name: roc(probabilities[:, n], encoded == n) for n, name in enumerate(self.classes)}
         areas = [area for area, _ in curves.values() if area is not None]
         top5 = None
         if count > 5:
-            top5 = int((probabilities.topk(5).indices == encoded[:, None]).sum()) / len(encoded)
+            top5 = int((probabilities.argpartition(-5)[:, -5:] == encoded[:, None]).sum()) / len(encoded)
         return Scores(
             accuracy=accuracy,
             interval=interval(hits.tolist(), weights_of("accuracy", labels), groups),
@@ -102,7 +107,7 @@ class OneClass(Target):
             groups=len(set(groups)),
             balanced_accuracy=balanced,
             balanced_interval=interval(hits.tolist(), weights_of("balanced_accuracy", labels), groups),
-            calibration_error=bins.bincount(confidence - hits.float()).abs().sum().item() / len(encoded),
+            calibration_error=float(abs(np.bincount(bins, confidence - hits)).sum()) / len(encoded),
             top5_accuracy=top5,
             auc=fmean(areas) if areas else None,
             roc={name: points for name, (_, points) in curves.items() if points and count <= MAX_CURVES},

@@ -1,4 +1,4 @@
-"""Scores, their intervals, and how they are put in words. Nothing here needs torch."""
+"""Scores, their intervals, and how they are put in words."""
 
 import math
 from collections import Counter, defaultdict

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 
-from torch import Tensor
-
+from vx.arrays import Array
 from vx.errors import UserError
 from vx.targets.scores import Scores
 
-Linear = tuple[Tensor, Tensor]  # A head's weight [classes, width] and bias.
+Linear = tuple[Array, Array]  # A head's weight [classes, width] and bias.
 
 
 @dataclass(frozen=True)
 class Target(ABC):
-    """Outside a Target, a label is text and its encoding a tensor with a row for each image."""
+    """Outside a Target, a label is text and its encoding an array with a row for each image."""
 
     classes: list[str]
 
@@ -26,20 +25,20 @@ class Target(ABC):
         """The classes that a label names. Splits and folds spread each of them out."""
 
     @abstractmethod
-    def encode(self, labels: Sequence[str | None]) -> Tensor:
-        """None, or a class that isn't known, is encoded as no label."""
+    def encode(self, labels: Sequence[str | None]) -> Array:
+        """None, or a class that isn't known, is encoded as no label. This array is NumPy's."""
 
     @abstractmethod
-    def decode(self, encoded: Tensor) -> list[str]: ...
+    def decode(self, encoded: Array) -> list[str]: ...
 
     @abstractmethod
-    def is_labeled(self, encoded: Tensor) -> Tensor: ...
+    def is_labeled(self, encoded: Array) -> Array: ...
 
     @abstractmethod
-    def indicators(self, encoded: Tensor) -> Tensor:
+    def indicators(self, encoded: Array) -> Array:
         """[N, classes]: true where an image is of a class."""
 
-    def count(self, encoded: Tensor) -> Tensor:
+    def count(self, encoded: Array) -> Array:
         """The images of each class."""
         return self.indicators(encoded).sum(0)
 
@@ -47,44 +46,44 @@ class Target(ABC):
         """The same from labels as text, also for classes that aren't known."""
         return Counter(name for label in labels if label for name in self.classes_in(label))
 
-    def is_right(self, logits: Tensor, encoded: Tensor) -> Tensor:
+    def is_right(self, logits: Array, encoded: Array) -> Array:
         answers, _ = self.decide(self.activate(logits))
         return (self.indicators(answers) == self.indicators(encoded)).all(1)
 
     @abstractmethod
-    def activate(self, logits: Tensor) -> Tensor:
+    def activate(self, logits: Array) -> Array:
         """Probabilities [N, classes]. This goes into the ONNX graph."""
 
     @abstractmethod
-    def decide(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    def decide(self, probabilities: Array) -> tuple[Array, Array]:
         """The encoded answers, and the confidence [N] in each."""
 
     @abstractmethod
-    def uncertainty(self, probabilities: Tensor) -> Tensor:
+    def uncertainty(self, probabilities: Array) -> Array:
         """[N] from 0 to 1: how much a label would teach."""
 
     @abstractmethod
-    def doubt(self, logits: Tensor, encoded: Tensor) -> Tensor:
+    def doubt(self, logits: Array, encoded: Array) -> Array:
         """[N]: the log of how many times likelier the best answer is than the given label."""
 
     @abstractmethod
-    def loss(self, logits: Tensor, encoded: Tensor) -> float:
+    def loss(self, logits: Array, encoded: Array) -> float:
         """The mean over the labelled rows."""
 
     @abstractmethod
-    def fit(self, features: Tensor, encoded: Tensor, penalty: float, balanced: bool = False) -> Linear:
+    def fit(self, features: Array, encoded: Array, penalty: float, balanced: bool = False) -> Linear:
         """A linear head, with this L2 penalty."""
 
     @abstractmethod
-    def fit_temperature(self, logits: Tensor, encoded: Tensor) -> float:
+    def fit_temperature(self, logits: Array, encoded: Array) -> float:
         """What to divide logits by so that confidence matches accuracy."""
 
     @abstractmethod
-    def accuracies(self, logits: Tensor, encoded: Tensor) -> tuple[float, float]:
+    def accuracies(self, logits: Array, encoded: Array) -> tuple[float, float]:
         """Plain, and with every class counting the same. Their mean chooses a stage's best epoch."""
 
     @abstractmethod
-    def score(self, probabilities: Tensor, encoded: Tensor, groups: Sequence[str], answers: Tensor) -> Scores:
+    def score(self, probabilities: Array, encoded: Array, groups: Sequence[str], answers: Array) -> Scores:
         """Of the encoded `answers`, which a threshold may have made other than the likeliest."""
 
 

@@ -12,8 +12,8 @@ from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
 from vx.errors import UserError, some
 from vx.files import cache_dir
+from vx.inference.devices import device_name
 from vx.inference.encoder import Encoder
-from vx.inference.hardware import choose_hardware
 from vx.outputs import Output
 from vx.pages.render import thumbnails, write_page
 from vx.recipe.bundled import bundled_recipes
@@ -48,7 +48,7 @@ def audit(
     if out and Path(out).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The audit's page is HTML. Name it so, not {out}.")
     page = Output(Path(out) if out else _default_page(Path(target)), "audit").check()
-    choose_hardware(device)
+    device_name(device)
     if Path(target).is_dir():
         sheet = Path(labels) if labels else None
         dataset = read_folder(

@@ -1,22 +1,25 @@
 """`vx embed`."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from vx.arrays import Floats
 from vx.console import note
 from vx.data.dataset import Sample
 from vx.data.decode import describe_unreadable
 from vx.data.hashes import hash_images
 from vx.data.inputs import Inputs, expand
 from vx.errors import Unreadable, UserError
+from vx.inference.sharing import is_first, shared_out
 from vx.outputs import Output
+from vx.runs.card import model_path
+from vx.runs.opening import open_model
 from vx.sheets import write_rows
-from vx.tools.predict import load
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,15 @@ def embed(
     files = [source for source in sources if isinstance(source, Path)]
     if len(files) < len(sources):
         raise UserError("vx.embed takes paths. For images in memory, use vx.load(run).features(images).")
-    encoder = load(run, device=device, precision=precision).encoder
+    encoder = open_model(model_path(run), device, precision).encoder
     keys = dict(zip(files, hash_images([Sample(str(file), file) for file in files]), strict=True))
-    found = encoder.features_of_files({key: file for file, key in keys.items() if isinstance(key, str)})
+    by_key = {key: file for file, key in keys.items() if isinstance(key, str)}
+
+    def embed_these(chosen: Iterable[str]) -> list[Floats | Unreadable]:
+        own = encoder.features_of_files({key: by_key[key] for key in chosen})
+        return [own[key] for key in chosen]
+
+    found = dict(zip(by_key, shared_out(embed_these, by_key, device), strict=True))
     outcomes = [(str(file), found[key] if isinstance(key := keys[file], str) else key) for file in files]
     for remark in describe_unreadable(
         {name: str(why) for name, why in outcomes if isinstance(why, Unreadable)}
@@ -52,8 +61,8 @@ def embed(
     read = [(name, row) for name, row in outcomes if not isinstance(row, Unreadable)]
     if not read:
         raise UserError("There was no readable image to embed.")
-    embeddings = Embeddings([name for name, _ in read], torch.stack([row for _, row in read]).numpy())
-    if output:
+    embeddings = Embeddings([name for name, _ in read], np.stack([row for _, row in read]))
+    if output and is_first():
         _write(output, embeddings)
     return embeddings
 

@@ -9,26 +9,26 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from vx.arrays import Array, Floats, Mask
 from vx.console import note
 from vx.data.dataset import Dataset, Sample, clean
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.folders import read_folder
 from vx.data.groups import Likeness
-from vx.data.images import PixelCache
 from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
+from vx.data.pixels import PixelCache
 from vx.errors import UserError, did_you_mean, some
 from vx.inference.decision import Answers
 from vx.inference.provenance import Provenance
+from vx.runs.card import model_path
 from vx.runs.folder import Run, open_run
 from vx.runs.record import dataset_choice, recorded_dataset
 from vx.targets.scores import Scores
 from vx.tools.plain_results import ReturnsJson
-from vx.tools.predict import Classifier, load
-from vx.training.scoring import Knn
+from vx.tools.predict import Classifier
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def evaluate(
     device: str = "auto",
 ) -> Evaluation:
     """Score a model on a labelled folder, or else on its run's test split (validation, if it has none)."""
-    classifier, home = load(run, device=device), open_run(run)
+    classifier, home = Classifier(model_path(run), device), open_run(run)
     if folder is not None:
         classifier.require_head()
         aliases = classifier.card.aliases
@@ -97,6 +97,8 @@ def evaluate(
         return Evaluation(split, result.scored_by, result.scores()[split])
     decision, group_of = classifier.decision, home.groups()
     if not classifier.card.has_head:
+        from vx.training.scoring import Knn  # It needs torch.
+
         _, bank, known = _features_of_split(classifier, home, "train")
         decision = Knn(**result.stages[-1].scoring).among(bank, known, decision.target)
     names, features, encoded = _features_of_split(classifier, home, split)
@@ -104,7 +106,7 @@ def evaluate(
     return Evaluation(split, result.scored_by, scores)
 
 
-def _features_of_split(classifier: Classifier, run: Run, split: str) -> tuple[list[str], Tensor, Tensor]:
+def _features_of_split(classifier: Classifier, run: Run, split: str) -> tuple[list[str], Floats, Array]:
     """The names, features and labels of the very images that the run had there."""
     rows = [row for row in run.images() if row.split == split]
     samples = recorded_dataset(dataset_choice(run), run.read_images()).parts()[split]
@@ -116,7 +118,7 @@ def _features_of_split(classifier: Classifier, run: Run, split: str) -> tuple[li
             "Put them back, or name a folder to score on."
         )
     labels = classifier.decision.target.encode([sample.label for sample in samples])
-    return list(now), classifier.encoder.features(pixels.images(samples)), labels
+    return list(now), classifier.encoder.features(pixels, list(now.values())), labels
 
 
 def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path) -> Evaluation:
@@ -130,10 +132,12 @@ def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path)
     groups, samples = Likeness(list(pixels.keys), pixels).groups(), [s for s in samples if s in pixels.keys]
     is_learnt = _is_learnt(samples, groups, pixels, card.provenance, run)
     labels = target.encode([sample.label for sample in samples])
-    features = classifier.encoder.features(pixels.in_range(card.pixel_range).images(samples))
+    features = classifier.encoder.features(
+        pixels.in_range(card.pixel_range), [pixels.keys[s] for s in samples]
+    )
     has_class = target.is_labeled(labels)
 
-    def score(chosen: Tensor) -> Scores:
+    def score(chosen: Mask) -> Scores:
         own = [groups[sample] for sample in compress(samples, chosen.tolist())]
         return decision.score(decision.answer(features[chosen]), labels[chosen], own)
 
@@ -167,7 +171,7 @@ def _other_classes(samples: list[Sample], answers: Answers) -> dict[str, OtherCl
 
 def _is_learnt(
     samples: list[Sample], groups: dict[Sample, str], pixels: PixelCache, provenance: Provenance, run: Run
-) -> Tensor:
+) -> Mask:
     """Whether the model was trained on each image, on a copy of it or on its group."""
     learnt = {groups[sample] for sample, marks in pixels.marks().items() if provenance.knows_label(marks)}
     by_look = [groups[sample] in learnt for sample in samples]
@@ -189,7 +193,7 @@ def _is_learnt(
         )
     if len(pixels.keys) == len(samples):
         note("The training images aren't at hand, so edited copies of them can't be recognised.", "yellow")
-    return torch.tensor(by_look) | torch.tensor(by_name)
+    return np.logical_or(by_look, by_name)
 
 
 def _label_of(aliases: dict[str, str], parts: tuple[str, ...]) -> str | None:

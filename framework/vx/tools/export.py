@@ -9,18 +9,22 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from vx.console import note
 from vx.data.depth import DEPTH_RULE
+from vx.data.workers import own_cores
 from vx.errors import UserError
+from vx.inference.converting import smooth_patches
 from vx.inference.decision import Decision
+from vx.inference.exported import open_session
 from vx.inference.hardware import Hardware, choose_hardware
 from vx.inference.model import Model, place
+from vx.inference.runtime import import_onnxruntime
 from vx.inference.weights import copy_weights, dump_weights
 from vx.outputs import Output
 from vx.runs.card import Card, model_path
-from vx.runs.model_file import decision_of, read_model, rebuild
+from vx.runs.model_file import read_model, rebuild
+from vx.runs.tensors import decision_of
 
 TOLERANCE = 1e-3  # Of the outputs' largest value.
 OPSET = 18
@@ -71,6 +75,7 @@ class Deployed(nn.Module):
 def _to_onnx(deployed: Deployed, hardware: Hardware) -> bytes:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise UserError("ONNX needs vx's onnx extra: pip install onnx onnxruntime onnxscript")
+    import_onnxruntime()  # First, in case the exporter imports it.
     import onnx
 
     card = deployed.card
@@ -78,7 +83,7 @@ def _to_onnx(deployed: Deployed, hardware: Hardware) -> bytes:
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             deployed,
-            (_test_images(2, card.image_size),),
+            (smooth_patches(2, card.image_size),),
             input_names=["images"],
             output_names=deployed.outputs,
             dynamic_shapes=({0: "batch"},),
@@ -98,8 +103,10 @@ def _to_onnx(deployed: Deployed, hardware: Hardware) -> bytes:
     }
     if card.operating_point:
         metadata["operating_point"] = json.dumps(vars(card.operating_point), ensure_ascii=False)
+    if card.pixel_range != "image":
+        metadata["pixel_range"] = json.dumps(card.pixel_range)
     if isinstance(card.pixel_range, tuple):
-        metadata |= {"pixel_range": json.dumps(card.pixel_range), "deep_images": DEPTH_RULE}
+        metadata["deep_images"] = DEPTH_RULE
     onnx.helper.set_model_props(graph, metadata)
     content: bytes = graph.SerializeToString()
     _verify(content, place(deployed, hardware.device), hardware)
@@ -107,12 +114,10 @@ def _to_onnx(deployed: Deployed, hardware: Hardware) -> bytes:
 
 
 def _verify(content: bytes, deployed: Deployed, hardware: Hardware) -> None:
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = open_session(content, own_cores())
     gaps = []
     for count in (1, 5):  # Neither is the batch size that was traced.
-        images = _test_images(count, deployed.card.image_size)
+        images = smooth_patches(count, deployed.card.image_size)
         with torch.no_grad(), hardware.repeatable():
             answers = [output.cpu() for output in deployed(images.to(hardware.device))]
         for theirs, ours in zip(session.run(None, {"images": images.numpy()}), answers, strict=True):
@@ -124,9 +129,3 @@ def _verify(content: bytes, deployed: Deployed, hardware: Hardware) -> None:
             f"ONNX Runtime's answers differ from the model's by {worst:.2g}. Nothing was written."
         )
     note(f"Checked with ONNX Runtime: the largest difference is {worst:.1g}.")
-
-
-def _test_images(count: int, size: int) -> Tensor:
-    """Smooth patches of colour, which are closer to photographs than noise is."""
-    patches = torch.rand(count, 3, 7, 7, generator=torch.Generator().manual_seed(count))
-    return F.interpolate(patches, size, mode="bilinear")

@@ -14,12 +14,12 @@ from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
 from vx.errors import UserError, did_you_mean, some
 from vx.files import write_text
-from vx.inference.hardware import choose_hardware
+from vx.inference.devices import device_name
 from vx.recipe.bundled import recipes_folder
 from vx.recipe.load import default_tables
 from vx.recipe.schema import Delivery
 from vx.recipe.toml import as_toml
-from vx.workspace.planning import HELD_BACK, Plan, plan
+from vx.workspace.planning import Plan, plan
 
 # From scratch, validation judges the training. With fewer labels, holding 30% out costs too much.
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
@@ -86,11 +86,16 @@ def init(
         )
     if normal is not None and normal not in counts:
         raise UserError(f"--normal: there is no class '{normal}'. {did_you_mean(normal, counts)}")
-    hardware, total = choose_hardware(device), sum(sizes.values())
-    on_gpu, planned = hardware.device.type != "cpu", Plan([], 0, 0)
-    if minutes:
-        planned = plan(minutes, total, sizes["train"], hardware)
-        _describe(planned, minutes)
+    total, on_gpu, planned = sum(sizes.values()), False, Plan()
+    # The default recipe is the same on any device, so it needn't wait for torch.
+    if device_name(device) not in ("auto", "cpu") or minutes or not pretrained:
+        from vx.inference.hardware import choose_hardware
+
+        hardware = choose_hardware(device)
+        on_gpu = hardware.device.type != "cpu"
+        if minutes:
+            planned = plan(minutes, total, sizes["train"], hardware)
+            _describe(planned, minutes)
     candidates = ["head", *(trial.name for trial in planned.trials)]
     if planned.tuning_epochs:
         candidates.append("tuned")
@@ -113,7 +118,6 @@ def init(
         pretrained=pretrained,
         default=default_tables(),
         plan=planned,
-        held_back=HELD_BACK,
         candidates=candidates,
         normal=normal,
         recall=recall or Delivery().recall,

@@ -1,20 +1,28 @@
 """A trained model, ready to answer: `vx.load` and `vx predict`."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from heapq import nsmallest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torch import Tensor
-
+from vx.arrays import Floats
 from vx.data.decode import Source
 from vx.data.inputs import Inputs, expand
 from vx.errors import Unreadable, UserError
-from vx.inference.decision import Decision
-from vx.inference.hardware import choose_hardware
+from vx.inference.decision import Answers, name_for_unknown
+from vx.inference.devices import device_name
+from vx.inference.exported import Exported
+from vx.inference.feeding import Faults, one_by_one
 from vx.runs.card import model_path
-from vx.runs.model_file import open_model
+from vx.runs.opening import open_model
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from vx.inference.model import Model
 
 
 @dataclass(frozen=True)
@@ -32,20 +40,15 @@ class Prediction:
     probabilities: dict[str, float] | None = None  # Of every class, if they were asked for.
 
 
-class Classifier:
-    """A model file's network (`model`) and what the file says of it (`card`)."""
+class Predictor(ABC):
+    """What a model file and an ONNX file can both do."""
 
-    def __init__(self, path: Path, device: str = "auto", precision: str = "float32") -> None:
-        self.path, self.hardware = path, choose_hardware(device, precision)
-        self.card, self.encoder, self.decision = open_model(path, self.hardware)
-        self.model = self.encoder.model
+    path: Path
+    classes: list[str]
+    has_head: bool
 
     def __fspath__(self) -> str:
         return str(self.path)
-
-    @property
-    def classes(self) -> list[str]:
-        return self.card.classes
 
     def predict(
         self,
@@ -82,43 +85,98 @@ class Classifier:
         self.require_head()
         if top_k < 1 or not 0 <= min_confidence <= 1:
             raise UserError("top_k should be 1 or more, and min_confidence from 0 to 1.")
-        decision = replace(self.decision, novelty=None) if always_answer else self.decision
-        return self._answers(expand(images), decision, top_k, min_confidence, probabilities)
+        answers = (
+            (
+                faults,
+                self._predictions(found, top_k, min_confidence, probabilities, always_answer)
+                if found
+                else None,
+            )
+            for faults, found in self._answers(expand(images))
+        )
+        return (_of_source(source, outcome) for source, outcome in one_by_one(answers))
 
     def require_head(self) -> None:
-        if not self.card.has_head:
+        if not self.has_head:
             raise UserError(
                 f"{self.path} is an encoder with no trained head, so it can't name classes. Use `vx embed`, "
                 "or add a linear_probe or supervised stage to its recipe."
             )
 
-    def features(self, images: Inputs) -> Iterator[tuple[Source, Tensor | Unreadable]]:
+    def features(self, images: Inputs) -> Iterator[tuple[Source, "Tensor | Unreadable"]]:
         """Each image with its features [width], or with the reason why it has none."""
-        for batch, features in self.encoder.stream(expand(images)):
-            rows = iter(features)
-            yield from ((source, fault or next(rows)) for source, fault in batch)
+        import torch
 
-    def _answers(
-        self, sources: Iterable[Source], decision: Decision, top_k: int, min_confidence: float, in_full: bool
+        for source, row in one_by_one(self._features(expand(images))):
+            yield source, row if isinstance(row, Unreadable) else torch.from_numpy(row)
+
+    @abstractmethod
+    def _features(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Floats | None]]: ...
+
+    @abstractmethod
+    def _answers(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Answers | None]]: ...
+
+    def _predictions(
+        self, answers: Answers, top_k: int, min_confidence: float, in_full: bool, always_answer: bool
     ) -> Iterator[Prediction]:
-        for batch, features in self.encoder.stream(sources):
-            answers, rows = decision.answer(features), iter(range(len(features)))
-            for source, fault in batch:
-                file = str(source) if isinstance(source, Path) else None
-                if fault:
-                    yield Prediction(file, error=str(fault))
-                    continue
-                row = next(rows)
-                guess, confidence = answers.labels[row], answers.confidence[row]
-                chances = dict(zip(self.classes, answers.probabilities[row].tolist(), strict=True))
-                top = nsmallest(top_k, chances.items(), key=lambda pair: (pair[0] != guess, -pair[1]))
-                is_stranger = answers.rejected is not None and bool(answers.rejected[row])
-                label = decision.unknown if is_stranger or confidence < min_confidence else guess
-                yield Prediction(
-                    file, label, confidence, tuple(top), probabilities=chances if in_full else None
-                )
+        for row, (guess, confidence) in enumerate(zip(answers.labels, answers.confidence, strict=True)):
+            chances = dict(zip(self.classes, answers.probabilities[row].tolist(), strict=True))
+            top = nsmallest(top_k, chances.items(), key=lambda pair: (pair[0] != guess, -pair[1]))
+            is_stranger = not always_answer and answers.rejected is not None and answers.rejected[row]
+            label = name_for_unknown(self.classes) if is_stranger or confidence < min_confidence else guess
+            yield Prediction(None, label, confidence, tuple(top), probabilities=chances if in_full else None)
 
 
-def load(run: str | os.PathLike[str], *, device: str = "auto", precision: str = "float32") -> Classifier:
-    """Open a run folder's model or a model file. It needs no network and no dataset."""
-    return Classifier(model_path(run), device, precision)
+def _of_source(source: Source, outcome: Prediction | Unreadable) -> Prediction:
+    file = str(source) if isinstance(source, Path) else None
+    return (
+        Prediction(file, error=str(outcome))
+        if isinstance(outcome, Unreadable)
+        else replace(outcome, file=file)
+    )
+
+
+class Classifier(Predictor):
+    """A model file's network (`model`) and what the file says of it (`card`)."""
+
+    def __init__(self, path: Path, device: str = "auto", precision: str = "auto") -> None:
+        opened = open_model(path, device, precision)
+        self.path, self.card, self.encoder, self.decision = path, opened.card, opened.encoder, opened.decision
+        self.classes, self.has_head, self._network = self.card.classes, self.card.has_head, opened.network
+
+    @property
+    def model(self) -> "Model":
+        return self._network.build()
+
+    def _features(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Floats | None]]:
+        return self.encoder.stream(sources)
+
+    def _answers(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Answers | None]]:
+        for faults, features in self.encoder.stream(sources):
+            yield faults, None if features is None else self.decision.answer(features)
+
+
+class OnnxClassifier(Predictor):
+    """An exported file. It runs on the CPU, in the precision that it was exported in."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._graph = path, Exported(path)
+        self.classes, self.has_head = self._graph.classes, bool(self._graph.classes)
+
+    def _features(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Floats | None]]:
+        for faults, outputs in self._graph.stream(sources):
+            yield faults, outputs["features"] if outputs else None
+
+    def _answers(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Answers | None]]:
+        for faults, outputs in self._graph.stream(sources):
+            yield faults, self._graph.answers(outputs) if outputs else None
+
+
+def load(run: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto") -> Predictor:
+    """Open a run folder, a model file or an exported .onnx file. It needs no network and no dataset."""
+    path = Path(run).expanduser()
+    if path.suffix.lower() != ".onnx" or path.is_dir():
+        return Classifier(model_path(run), device, precision)
+    if (device != "auto" and device_name(device) != "cpu") or precision not in ("auto", "float32"):
+        raise UserError("An ONNX file runs on the CPU, as it was exported. To choose, give its run folder.")
+    return OnnxClassifier(path)

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from itertools import compress
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,7 +57,7 @@ class Fitter(Learner):
                 groups=list(compress(task.groups, labeled.tolist())),
                 withheld=True,
             )
-            kept = features[torch.cat([labeled, pool])[: len(features)]]
+            kept = features[torch.from_numpy(np.concatenate([labeled, pool])[: len(features)])]
             return Decision(
                 linear_head(*cast(HeadStrategy, build(rest)).fit(kept, self._rows(rest).labels)), task.target
             )
@@ -64,7 +65,7 @@ class Fitter(Learner):
         labeled, pool = features.tensor_split([len(task.labeled)])
         pool_logits = Decision.of(self.strategy.model, task.target).logits(pool)
         for fold in folds.numbers:  # An unlabelled image is judged with the labelled ones of its group.
-            hidden = ~folds.outside(fold, pool_groups[: len(pool)])
+            hidden = torch.from_numpy(~folds.outside(fold, pool_groups[: len(pool)]))
             pool_logits[hidden] = fit(fold).logits(pool[hidden])
         return torch.cat([folds.logits(labeled, fit), pool_logits])
 

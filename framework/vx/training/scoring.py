@@ -1,14 +1,17 @@
-"""The ways to score a model on held-out images. Scores are always computed in float32."""
+"""The ways to score a model on held-out images."""
 
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vx.arrays import Array, like
 from vx.data.images import Images
 from vx.data.neighbours import nearest
+from vx.data.precision import true_float32
 from vx.inference.decision import Decision
 from vx.inference.model import Model
 from vx.targets.target import Target
@@ -29,7 +32,7 @@ class Accuracy:
     def measure(self, model: Model, task: Task, images: Images) -> dict[str, float]:
         if not len(images):
             return {}
-        logits = self.decision(model, task).logits(task.exact.embed(model, images))
+        logits = self.decision(model, task).logits(task.embed_for_scores(model, images))
         return _accuracies(self.key, task, logits, images) | {
             "val_loss": task.target.loss(logits, images.labels)
         }
@@ -43,30 +46,29 @@ class Knn:
     temperature: float = 0.1
     key: ClassVar[str] = "knn_accuracy"
 
-    def vote(self, features: Tensor, bank: Tensor, indicators: Tensor) -> Tensor:
+    def vote(self, features: Array, bank: Array, indicators: Array) -> Array:
         """Log-probabilities [N, classes], given the classes [bank, classes] of the labelled images."""
-        similarity, found = nearest(F.normalize(features), F.normalize(bank), self.k)
+        queries, known, classes = map(torch.as_tensor, (features, bank, indicators))
+        with true_float32():
+            similarity, found = nearest(F.normalize(queries), F.normalize(known), self.k)
         weights = (similarity / self.temperature).softmax(1)
-        return (
-            F.embedding_bag(found, indicators.float(), per_sample_weights=weights, mode="sum")
-            .clamp_min(1e-9)
-            .log()
-        )
+        votes = F.embedding_bag(found, classes.float(), per_sample_weights=weights, mode="sum")
+        return like(features, votes.clamp_min(1e-9).log())
 
-    def among(self, bank: Tensor, labels: Tensor, target: Target) -> Decision:
+    def among(self, bank: Array, labels: Array, target: Target) -> Decision:
         return Decision(partial(self.vote, bank=bank, indicators=target.indicators(labels)), target)
 
     def decision(self, model: Model, task: Task) -> Decision:
-        return self.among(task.exact.embed(model, task.labeled), task.labeled.labels, task.target)
+        return self.among(task.embed_for_scores(model, task.labeled), task.labeled.labels, task.target)
 
     def measure(self, model: Model, task: Task, images: Images) -> dict[str, float]:
         """The accuracy if there are labels, and the spread: 0 when all images get the same features."""
         pool = task.labeled + task.unlabeled
         sample = images if len(images) > 1 else pool[:: max(1, len(pool) // SPREAD_SAMPLE)]
-        features = task.exact.embed(model, sample)
+        features = task.embed_for_scores(model, sample)
         scores = {"spread": F.normalize(features).var(0, correction=0).sum().item()}
         if len(images):
-            features = features if sample is images else task.exact.embed(model, images)
+            features = features if sample is images else task.embed_for_scores(model, images)
             scores |= _accuracies(self.key, task, self.decision(model, task).logits(features), images)
         return scores
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vx.data.batches import Stream
 from vx.inference.model import Model
-from vx.recipe.schema import Augment
+from vx.recipe.schema import USUAL_AUGMENT, Augment
 from vx.training.scoring import Accuracy, Knn
 from vx.training.task import Task
 
@@ -30,8 +30,7 @@ class Strategy(nn.Module):
     belongs in buffers.
     """
 
-    # What the recipe's `augment` changes. A flip would turn a left arrow into a right one.
-    augment: ClassVar[Augment] = Augment(crop=(0.5, 1.0))
+    augment: ClassVar[Augment] = USUAL_AUGMENT  # What the recipe's `augment` changes.
     # Whether the model's features should also hold pooled patches of several layers.
     pools_layers: ClassVar[bool] = False
     scoring: Accuracy | Knn = Accuracy()

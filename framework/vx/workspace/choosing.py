@@ -6,9 +6,10 @@ Each pick is the image whose label would most reduce a Gaussian process's varian
 
 from collections.abc import Mapping
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy import linalg
 
+from vx.arrays import Floats, Mask
 from vx.inference.spaces import DEFECTS, OBJECTS, SHAPES
 
 FIRST_SHARES = {OBJECTS: 0.5, SHAPES: 0.25, DEFECTS: 0.25}  # Before labels say what the classes differ in.
@@ -18,36 +19,38 @@ NOISE = 0.15
 RARITY = 0.5  # An image counts the share of its likely class to minus this power.
 
 
-def similarity(smoothed: Mapping[str, Tensor], learnt: Mapping[str, float]) -> Tensor:
+def similarity(smoothed: Mapping[str, Floats], learnt: Mapping[str, float]) -> Floats:
     """The kernel [N, N] of images' unit vectors in each space, given the head's shares of those, if any."""
     trust = TRUST if learnt else 0
     shares = {s: (1 - trust) * FIRST_SHARES.get(s, 0) + trust * learnt.get(s, 0) for s in smoothed}
-    points = torch.cat([smoothed[space] * share**0.5 for space, share in shares.items() if share], 1)
-    return (points @ points.T).div_(sum(shares.values())).sub_(1).div_(LENGTH).exp_()
+    points = np.concatenate([smoothed[space] * share**0.5 for space, share in shares.items() if share], 1)
+    kernel: Floats = np.exp((points @ points.T / sum(shares.values()) - 1) / LENGTH)
+    return kernel
 
 
-def importance(probabilities: Tensor, uncertainty: Tensor) -> Tensor:
+def importance(probabilities: Floats, uncertainty: Floats) -> Floats:
     """Images count more if the head is unsure of them, or takes them for a rare class."""
-    return (uncertainty + 0.02) * (probabilities @ probabilities.mean(0).clamp_min(1e-6) ** -RARITY)
+    rarity: Floats = probabilities @ probabilities.mean(0).clip(1e-6) ** -RARITY
+    return (uncertainty + 0.02) * rarity
 
 
-def choose(kernel: Tensor, weights: Tensor, taken: Tensor, allowed: Tensor, count: int) -> list[int]:
+def choose(kernel: Floats, weights: Floats, taken: Mask, allowed: Mask, count: int) -> list[int]:
     """`count` positions among the `allowed`. Both that and `taken`, those chosen before, are masks [N]."""
-    root = torch.linalg.cholesky(kernel[taken][:, taken] + NOISE * torch.eye(int(taken.sum())))
-    explained = torch.linalg.solve_triangular(root, kernel[taken], upper=False)
+    root = np.linalg.cholesky(kernel[taken][:, taken] + NOISE * np.eye(taken.sum(), dtype=np.float32))
+    explained = linalg.solve_triangular(root, kernel[taken], lower=True)
     before = kernel - explained.T @ explained
-    gains, variances = weights @ before.square(), before.diag()
+    gains, variances = weights @ before**2, before.diagonal().copy()
     # The covariance is now `before - steps.T @ steps`. Left in that form, a pick costs one product.
-    steps, allowed = torch.zeros(count, len(kernel)), allowed.clone()
+    steps, allowed = np.zeros((count, len(kernel)), np.float32), allowed.copy()
     chosen: list[int] = []
     for number in range(count):
-        pick = int((gains / (variances + NOISE)).where(allowed, -torch.inf).argmax())
+        pick = int(np.where(allowed, gains / (variances + NOISE), -np.inf).argmax())
         earlier = steps[:number]
-        step = (before[pick] - earlier[:, pick] @ earlier) / (variances[pick] + NOISE).sqrt()
+        step = (before[pick] - earlier[:, pick] @ earlier) / (variances[pick] + NOISE) ** 0.5
         weighted = weights * step
         overlap = before @ weighted - (earlier @ weighted) @ earlier
-        gains += step.square() * (weighted @ step) - 2 * step * overlap
-        variances -= step.square()
+        gains += step**2 * (weighted @ step) - 2 * step * overlap
+        variances -= step**2
         steps[number], allowed[pick] = step, False
         chosen.append(pick)
     return chosen

@@ -1,21 +1,21 @@
 """What `vx init --minutes` has time for on this machine."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import torch
-
-from vx.inference.hardware import Hardware
-from vx.inference.model import place
-from vx.inference.runtime import runtime_for
 from vx.recipe.bundled import recipes_folder
 from vx.recipe.load import default_tables, load_recipe
 from vx.recipe.toml import read_tables
-from vx.runs.model_file import build_model
 
-STAGE_SECONDS, READING_SECONDS = 12, 0.004  # Loading and judging a stage; reading an image for it.
+if TYPE_CHECKING:
+    from vx.inference.hardware import Hardware
+
+STAGE_SECONDS, READING_SECONDS = 15, 0.004  # Loading, compiling and judging a stage; reading an image for it.
 SIDE_POWER = 2.2  # Time grows a little faster than the pixels, because of attention.
-TRAINING_COST = 3.3  # Of a step on an image, over embedding it.
+TRAINING_COST = 3.3  # Of a step on an image, over embedding it in torch.
+COMPILED_COST = 0.6  # Of embedding on a CPU, over doing it in torch.
 HELD_BACK = 0.25
 TUNING_LABELS, TUNING_EPOCHS = 200, range(3, 31)  # With fewer of either, fine-tuning can't show a gain.
 
@@ -29,12 +29,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class Plan:
-    trials: list[Trial]
-    tuning_epochs: int
-    seconds: float
+    trials: Sequence[Trial] = ()
+    tuning_epochs: int = 0
+    seconds: float = 0
+    held_back: float = HELD_BACK
 
 
-def plan(minutes: float, images: int, labels: int, hardware: Hardware) -> Plan:
+def plan(minutes: float, images: int, labels: int, hardware: "Hardware") -> Plan:
     """The default head, each further trial at the first of its sizes that still fits, then fine-tuning."""
     default = default_tables()
     architecture, size = default["model"]["architecture"], default["stage"][0]["image_size"]
@@ -45,7 +46,8 @@ def plan(minutes: float, images: int, labels: int, hardware: Hardware) -> Plan:
     }
 
     def cost(name: str, side: int) -> float:
-        return STAGE_SECONDS + images * (READING_SECONDS + paces[name] * float((side / size) ** SIDE_POWER))
+        pace = paces[name] * (COMPILED_COST if hardware.device.type == "cpu" else 1)
+        return STAGE_SECONDS + images * (READING_SECONDS + pace * float((side / size) ** SIDE_POWER))
 
     spent, trials = cost(architecture, size), []
     for trial in listed:
@@ -62,14 +64,19 @@ def plan(minutes: float, images: int, labels: int, hardware: Hardware) -> Plan:
     return Plan(trials, epochs, spent + fixed + epochs * an_epoch)
 
 
-def _seconds_an_image(architecture: str, size: int, hardware: Hardware) -> float:
-    """With random weights, so nothing is downloaded."""
+def _seconds_an_image(architecture: str, size: int, hardware: "Hardware") -> float:
+    """In torch. With random weights, so nothing is downloaded."""
+    import torch
+
+    from vx.inference.model import place
+    from vx.inference.torch_runtime import TorchRuntime
+    from vx.runs.model_file import build_model
+
     choice = load_recipe(default_tables(), {"model.architecture": architecture}).model
     with torch.random.fork_rng(devices=[]):
-        runtime = runtime_for(place(build_model(choice, 1, size), hardware.device), hardware)
-    pixels = torch.zeros(runtime.batch_size(size), size, size, 3, dtype=torch.uint8)
-    with runtime.session():
-        runtime(pixels)
-        began = time.perf_counter()
-        runtime(pixels)
+        runtime = TorchRuntime(place(build_model(choice, 1, size), hardware.device), size, hardware)
+    pixels = torch.zeros(runtime.batch_size, size, size, 3, dtype=torch.uint8)
+    runtime(pixels)
+    began = time.perf_counter()
+    runtime(pixels)
     return (time.perf_counter() - began) / len(pixels)

@@ -4,17 +4,17 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from vx.arrays import Floats
 from vx.data.dataset import Sample, natural
 from vx.data.groups import Likeness
-from vx.data.images import PixelCache
+from vx.data.pixels import PixelCache
 from vx.inference.blend import MAX_GRAPH, Blend, BlendedHead
 from vx.inference.decision import Decision, linear_head
 from vx.inference.encoder import Encoder
 from vx.inference.folds import Folds
-from vx.inference.pooling import LAST
+from vx.inference.spaces import LAST
 from vx.targets.target import Target, target_named
 from vx.workspace.choosing import choose, importance, similarity
 
@@ -42,7 +42,7 @@ class Workspace:
         self.samples = list(self.pixels.keys)  # The readable ones.
         # A blank label stands for an image that has been asked for, and not yet answered.
         self.labels = {sample: sample.label for sample in self.samples if sample.label}
-        self._features: dict[Sample, Tensor] = {}
+        self._features: dict[Sample, Floats] = {}
         self._latest: tuple[list[Sample], Blend] | None = None
 
     @cached_property
@@ -66,14 +66,13 @@ class Workspace:
         else:
             self.labels[sample] = label
 
-    def features(self, samples: Sequence[Sample]) -> Tensor:
+    def features(self, samples: Sequence[Sample]) -> Floats:
         assert self._encoder, "This workspace has no encoder."
         if missing := [sample for sample in samples if sample not in self._features]:
-            encoder, images = self._encoder, self._in_range.images(missing)
-            found = Encoder.for_images(encoder.model, images, encoder.hardware).features(images)
+            found = self._encoder.features(self._in_range, [self.pixels.keys[sample] for sample in missing])
             self._features.update(zip(missing, found, strict=True))
         rows = [self._features[sample] for sample in samples]
-        return torch.stack(rows) if rows else torch.zeros(0, self._encoder.model.width)
+        return np.stack(rows) if rows else np.zeros((0, self._encoder.width), np.float32)
 
     def refit(self) -> Decision | None:
         """The default head on `features` from the labels so far, or None until two classes have one."""
@@ -88,18 +87,18 @@ class Workspace:
                 break
         if len(candidates) <= count:
             return [sample for sample in self._order if sample in candidates]
-        head, random = self._fit(), torch.Generator().manual_seed(seed)
+        head, random = self._fit(), np.random.default_rng(seed)
         chosen: list[Sample] = []
         while len(chosen) < count:  # Each turn looks at a sample, which bounds its time.
             taken = self.labels.keys() | chosen
             samples, blend = self._sample(taken, MAX_GRAPH // 2, candidates)
             # Random weights give each seed its own picks, and cost no accuracy.
-            weights = torch.empty(len(samples)).exponential_(generator=random)
+            weights = random.standard_exponential(len(samples), np.float32)
             if head:
                 answers = Decision(linear_head(head.weight, head.bias), self.target).answer(blend.features)
                 weights *= importance(answers.probabilities, self.target.uncertainty(answers.probabilities))
-            is_taken = torch.tensor([sample in taken for sample in samples])
-            is_free = torch.tensor([sample in candidates for sample in samples]) & ~is_taken
+            is_taken = np.array([sample in taken for sample in samples])
+            is_free = np.array([sample in candidates for sample in samples]) & ~is_taken
             kernel = similarity(blend.smoothed, head.by_space if head else {})
             picks = choose(kernel, weights, is_taken, is_free, min(count - len(chosen), MAX_GRAPH // 4))
             chosen += [samples[position] for position in picks]
@@ -116,9 +115,9 @@ class Workspace:
         if not folds.judged:
             return []
         assert self._encoder
-        features = self.features(samples)[:, : self._encoder.model.parts[LAST]]
+        features = self.features(samples)[:, : self._encoder.parts[LAST]]
         labels = target.encode([self.labels[sample] for sample in samples])
-        trusted = torch.ones(len(samples), dtype=torch.bool)
+        trusted = np.ones(len(samples), bool)
 
         def fit(fold: int) -> Decision:
             outside = folds.outside(fold, folds.groups)
@@ -130,7 +129,7 @@ class Workspace:
         for _ in range(2):  # The second heads are fitted without the first ones' suspects.
             logits = folds.logits(features, fit)
             doubt = target.doubt(logits, labels)
-            trusted = doubt.exp() < ODDS
+            trusted = doubt < np.log(ODDS)
         answers, confidence = target.decide(target.activate(logits))
         names = target.decode(answers)
         suspects = sorted((row for row in folds.judged if not trusted[row]), key=lambda row: -doubt[row])
@@ -143,7 +142,7 @@ class Workspace:
         samples, blend = self._sample(known, len(known))
         rows = [row for row, sample in enumerate(samples) if sample in known]
         indicators = target.indicators(target.encode([self.labels[samples[row]] for row in rows]))
-        return blend.fit(torch.tensor(rows), indicators, [self.groups[samples[row]] for row in rows])
+        return blend.fit(np.array(rows), indicators, [self.groups[samples[row]] for row in rows])
 
     def _sample(
         self, needed: Set[Sample], most: int, preferred: Set[Sample] = frozenset()
@@ -157,7 +156,7 @@ class Workspace:
         samples = [sample for sample in self._order if sample in members]
         if not self._latest or self._latest[0] != samples:
             assert self._encoder
-            self._latest = samples, Blend(self.features(samples), self._encoder.model.parts)
+            self._latest = samples, Blend(self.features(samples), self._encoder.parts)
         return self._latest
 
     @cached_property

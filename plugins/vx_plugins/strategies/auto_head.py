@@ -4,7 +4,7 @@ import vx
 
 
 class AutoHead(vx.HeadStrategy):
-    """Fit a head that finds out which layers, patches and unlabelled images suit these classes.
+    """Fit a head that chooses its own layers, patches and unlabelled images.
 
     It blends ridge regressions on several pooled layers of a frozen backbone, by how well each predicts the
     labels of groups that it hasn't seen. The result is one linear head.

@@ -9,7 +9,7 @@ from helpers import picture
 from vx.data import colour
 from vx.data.augment import DRAWS, augment, resample, sample_affine
 from vx.data.batches import Sampler
-from vx.data.images import PixelCache
+from vx.data.pixels import PixelCache
 
 CPU = torch.device("cpu")
 
@@ -93,7 +93,7 @@ def test_each_change_has_its_chance(settings, chance):
 def stream_of_copies():
     samples = vx.from_arrays([np.asarray(picture(0, 0))] * 8, [0] * 8, ["a"], "copy")
     strong = vx.Augment(crop=(0.3, 1), rotate=20, distort=2, cutout=0.5, jitter=(0.4, 0.4, 0.4, 0.1))
-    return vx.Stream(PixelCache(samples, 16).images(samples), [strong] * 2)
+    return vx.Stream(vx.Images.of(PixelCache(samples, 16), samples), [strong] * 2)
 
 
 def test_views_differ_by_image_view_epoch_and_rank():

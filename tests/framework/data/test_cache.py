@@ -10,14 +10,14 @@ from PIL import Image
 
 import vx
 from helpers import cli, picture, same_weights, tiny_recipe, weights_of, write_photos
-from vx.data import hashes, images, store
-from vx.data.images import PixelCache
-from vx.inference.runtime import TorchRuntime
+from vx.data import decode, hashes, store
+from vx.data.pixels import PixelCache
+from vx.inference.torch_runtime import TorchRuntime
 
 
 def pixels(root, size=16):
     samples = vx.read_folder(Path(root).absolute()).train
-    return PixelCache(samples, size).images(samples).read()
+    return vx.Images.of(PixelCache(samples, size), samples).read()
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def trust_new_files(monkeypatch):
 def test_an_unchanged_dataset_is_neither_hashed_nor_decoded_again(photos, monkeypatch):
     first = pixels(photos)
     monkeypatch.setattr(hashes, "hash_file", None)
-    monkeypatch.setattr(images.Decoder, "__call__", None)
+    monkeypatch.setattr(decode.Decoder, "__call__", None)
     assert torch.equal(first, pixels(photos))
 
 
@@ -86,7 +86,7 @@ def test_the_budget_evicts_the_oldest_and_clear_keeps_what_isnt_cached(photos, m
 
 def test_a_file_that_is_swapped_while_it_is_read_is_never_cached_under_the_wrong_hash(monkeypatch):
     path = write_photos("data", 3) / "blue/0.png"
-    true, original, hash_images = pixels("data", 20), path.read_bytes(), images.hash_images
+    true, original, hash_images = pixels("data", 20), path.read_bytes(), hashes.hash_images
     cli("cache", "clear")
 
     def swapping(samples):
@@ -95,7 +95,7 @@ def test_a_file_that_is_swapped_while_it_is_read_is_never_cached_under_the_wrong
         return found
 
     with monkeypatch.context() as patch:
-        patch.setattr(images, "hash_images", swapping)
+        patch.setattr("vx.data.pixels.hash_images", swapping)
         unreadable = PixelCache(vx.read_folder(Path("data").absolute()).train, 20).unreadable
     assert ["has changed" in why for why in unreadable.values()] == [True]
     path.write_bytes(original)
@@ -138,7 +138,7 @@ def test_a_dataset_over_the_budget_streams_with_the_same_results(monkeypatch):
 def test_a_file_that_changes_while_streaming_is_named(monkeypatch):
     monkeypatch.setenv("VX_CACHE_GB", "0")
     samples = vx.read_folder(write_photos("data", 2).absolute()).train
-    streamed = PixelCache(samples, 16).images(samples)
+    streamed = vx.Images.of(PixelCache(samples, 16), samples)
     picture(0, 9).save("data/blue/1.png")
     with pytest.raises(vx.UserError, match=r"1\.png again: it has changed"):
         streamed.read()

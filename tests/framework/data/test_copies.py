@@ -10,7 +10,7 @@ import vx
 from helpers import picture, scene
 from vx.data.alignment import align, detail, look_through
 from vx.data.groups import Likeness
-from vx.data.images import PixelCache
+from vx.data.pixels import PixelCache
 
 
 def things(images):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
@@ -5,9 +6,9 @@ from torch.nn import functional as F
 import vx
 from vx.inference import blend, pooling
 from vx.inference.scenes import attach, find_scenes
-from vx.inference.spaces import DEFECTS, Spaces, columns_of
+from vx.inference.spaces import DEFECTS, LAST, Spaces, columns_of
 
-PARTS = dict.fromkeys([pooling.LAST, *pooling.PARTS], 12)
+PARTS = dict.fromkeys([LAST, *pooling.PARTS], 12)
 
 
 def features_of(labels, part, strength=2.5):
@@ -30,13 +31,13 @@ def accuracy(head, features, labels):
 def test_held_out_answers_are_those_of_fits_without_the_group(seed):
     torch.manual_seed(seed)
     points, targets, groups = torch.randn(25, 6), torch.randn(25, 3), torch.randint(9, (25,))
-    _, found = blend.ridge(points @ points.T, targets, 0.3, blend._blocks(groups.tolist()))
+    _, found = blend.ridge((points @ points.T).numpy(), targets.numpy(), 0.3, blend._blocks(groups.tolist()))
     padded = F.pad(points, (0, 1), value=blend.INTERCEPT**0.5)
     for group in groups.unique():
         rest = padded[groups != group]
         weights = (rest.T @ rest + 0.3 * torch.eye(7)).inverse() @ rest.T @ targets[groups != group]
         torch.testing.assert_close(
-            found[groups == group], padded[groups == group] @ weights, atol=1e-3, rtol=0
+            torch.from_numpy(found)[groups == group], padded[groups == group] @ weights, atol=1e-3, rtol=0
         )
 
 
@@ -52,7 +53,7 @@ def test_it_finds_the_part_that_tells_the_classes_apart(part, space):
 def test_a_part_that_only_knows_the_groups_isnt_trusted():
     torch.manual_seed(0)
     labels, groups = (torch.arange(200) // 5) % 2, torch.arange(200) // 5
-    features = features_of(labels, pooling.LAST, 1.5)
+    features = features_of(labels, LAST, 1.5)
     features[:, columns_of(PARTS)["deep odd"]] = torch.randn(40, 12)[groups]
     head = fit(features, labels, list(map(str, groups.tolist())))
     assert head.by_space.get(DEFECTS, 0) < 0.2
@@ -83,10 +84,12 @@ def test_many_labels_give_the_same_head_in_the_primal_form(monkeypatch):
     features = features_of(labels, "middle centre")
     dual = fit(features, labels)
     monkeypatch.setattr(blend, "MAX_GRAPH", 100)
-    primal = blend.Blend(features, PARTS).fit(
-        torch.arange(120), F.one_hot(labels).bool(), list(map(str, range(120)))
+    primal = blend.Blend(features.numpy(), PARTS).fit(
+        np.arange(120), F.one_hot(labels).bool().numpy(), list(map(str, range(120)))
     )
-    torch.testing.assert_close((primal.weight, primal.bias), (dual.weight, dual.bias), atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        (primal.weight, primal.bias), (dual.weight.numpy(), dual.bias.numpy()), atol=1e-3, rtol=0
+    )
     monkeypatch.setattr(blend, "MAX_JUDGED", 60)
     assert accuracy(fit(features, labels), features, labels) > accuracy(dual, features, labels) - 0.05
 
@@ -103,13 +106,13 @@ def test_scenes_join_look_alikes_but_never_a_whole_class():
     torch.manual_seed(0)
     scene = torch.tensor([0] * 5 + [1] * 5 + [2] * 10 + list(range(3, 13)))
     labels, centres = torch.tensor([0] * 10 + [1] * 10 + [2] * 10), torch.randn(14, 84)
-    features = centres[scene] + 0.2 * torch.randn(30, 84)
+    features = (centres[scene] + 0.2 * torch.randn(30, 84)).numpy()
     spaces = Spaces.of(features, PARTS)
-    names = find_scenes(spaces, features, F.one_hot(labels).bool(), list(map(str, range(30))))
+    names = find_scenes(spaces, features, F.one_hot(labels).bool().numpy(), list(map(str, range(30))))
     assert names == ["0"] * 5 + ["5"] * 5 + list(map(str, range(10, 30)))
     patients = ["both" if row in (0, 5) else str(row) for row in range(30)]
-    assert find_scenes(spaces, features, F.one_hot(labels).bool(), patients) == patients
-    assert attach(spaces, features, names, centres[[1, 13]]) == ["5", None]
+    assert find_scenes(spaces, features, F.one_hot(labels).bool().numpy(), patients) == patients
+    assert attach(spaces, features, names, centres[[1, 13]].numpy()) == ["5", None]
 
 
 def test_the_odd_pool_finds_a_small_defect_that_the_mean_drowns():

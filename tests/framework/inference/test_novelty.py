@@ -9,7 +9,7 @@ from PIL import Image
 import vx
 from helpers import cli, picture, read_csv, tiny_recipe, write_photos
 from vx.inference.novelty import FLOOR, Gaussian, fit_novelty
-from vx.inference.pooling import LAST
+from vx.inference.spaces import LAST
 
 
 @pytest.mark.parametrize("count", [6, 50])
@@ -19,7 +19,7 @@ def test_the_distance_is_mahalanobis(count):
     covariance, deviations = features[:, 4:].T.cov(correction=0), queries[:, 4:] - features[:, 4:].mean(0)
     floor = FLOOR * covariance.trace()
     expected = (deviations @ (covariance + floor * torch.eye(10)).inverse() * deviations).sum(1)
-    found = Gaussian.fit(features, slice(4, 14)).distance(queries)
+    found = Gaussian.fit(features.numpy(), slice(4, 14)).distance(queries)
     torch.testing.assert_close(found / floor, expected, rtol=0.01, atol=0)
 
 
@@ -30,7 +30,7 @@ def test_new_images_of_its_own_kind_are_seldom_rejected(groups, shots):
         torch.manual_seed(seed)
         scale = torch.logspace(0, -2, 48)
         features = (torch.randn(groups, 48).repeat(shots, 1) + 0.05 * torch.randn(groups * shots, 48)) * scale
-        novelty, _ = fit_novelty(features, {LAST: 48}, list(range(groups)) * shots, torch.zeros(0, 48))
+        novelty, _ = fit_novelty(features.numpy(), {LAST: 48}, list(range(groups)) * shots, np.zeros((0, 48)))
         rejected.append((novelty(torch.randn(500, 48) * scale) > 1).float().mean())
         assert (novelty(torch.randn(100, 48)) > 1).all()
     assert sum(rejected) / 8 < 0.02

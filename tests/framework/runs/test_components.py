@@ -217,7 +217,7 @@ def test_another_kind_of_label_is_one_file(photos, monkeypatch):
     Path("kinds").mkdir()
     Path("kinds/sigmoid.py").write_text(
         f"from {one_class.__name__} import OneClass\n"
-        "class TARGET(OneClass):\n    def activate(self, logits):\n        return logits.sigmoid()\n"
+        "class TARGET(OneClass):\n    def activate(self, logits):\n        return 1 / (1 + 2.0**-logits)\n"
     )
     package = sys.modules[target.__package__]
     monkeypatch.setattr(package, "__path__", [*package.__path__, str(Path("kinds").absolute())])

@@ -169,7 +169,7 @@ def test_minutes_buy_more_trials_and_the_recipe_runs(photos, monkeypatch):
         checked = vx.check(vx.init(photos, out=f"{minutes}.toml", minutes=minutes))
         return {stage["name"]: stage["image_size"] for stage in checked["stage"]}
 
-    assert stages(1) == {"head": 280} and stages(3.5) == {"head": 280, "larger": 224}
+    assert stages(1) == {"head": 280} and stages(2.5) == {"head": 280, "larger": 224}
     assert list(stages(30)) == ["head", "larger", "sharper", "finetune", "tuned"]
     assert "above 0" in cli("init", photos, "--minutes", 0).err
     small = {

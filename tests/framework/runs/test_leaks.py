@@ -46,7 +46,10 @@ def test_the_guard_follows_an_exported_backbone(photos, name):
     with pytest.raises(vx.UserError, match=HOLDS_OUT):
         vx.run(starting_from(vx.run(recipe).folder, photos, model=MODEL), {"split.seed": 1})
     result = vx.run(recipe, {"split.validation": 0, "split.test": 0}).result
-    assert "cross_validation" not in result and "has no estimate" in result["notes"][-1]
+    assert result["cross_validation"]["images"] == 28  # Those that the backbone's own run held out.
+    vx.export(vx.run(tiny_recipe(photos, model=MODEL, split={"validation": 0, "test": 0})), name)
+    result = vx.run(recipe, {"split.validation": 0, "split.test": 0}).result
+    assert "cross_validation" not in result and "has no estimate" in " ".join(result["notes"])
 
 
 def test_a_held_out_copy_of_a_trained_image_counts(photos, trained):

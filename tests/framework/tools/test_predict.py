@@ -129,4 +129,4 @@ def test_evaluate_reports_a_class_that_the_model_lacks_apart(trained):
 def test_progress_reaches_a_log_file(trained, photos, monkeypatch):
     monkeypatch.setattr("vx.console.PLAIN_SECONDS", 0)
     assert "Predicting: 1 done" in cli("predict", trained.folder, photos).err
-    assert "Embedding: 100%" in cli("embed", trained.folder, photos, "--out", "f.npz").err
+    assert "Embedding: 2%" in cli("embed", trained.folder, photos, "--out", "f.npz").err

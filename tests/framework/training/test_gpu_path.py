@@ -14,7 +14,7 @@ import vx
 from helpers import cli, same_weights, tiny_recipe, weights_of, write_recipe
 from vx.data import resident
 from vx.data.batches import Sampler
-from vx.data.images import Images
+from vx.data.pixels import PixelCache
 from vx.inference.hardware import choose_hardware
 from vx.recipe.load import load_recipe
 from vx.runs.data import Data
@@ -36,14 +36,14 @@ def test_a_step_never_reads_a_value_back(photos, name, monkeypatch):
 
 def test_images_that_stay_on_the_device_train_the_same(photos, monkeypatch):
     recipe = tiny_recipe(photos, "simclr", "fixmatch", split={"labels_per_class": 4}, device="cpu")
-    usual, read, counts = vx.run(recipe), Images.read, Counter()
+    usual, read, counts = vx.run(recipe), PixelCache.read, Counter()
 
-    def counting(self, field="clean", positions=None):
-        counts[field] += len(self if positions is None else positions)
-        return read(self, field, positions)
+    def counting(self, keys, field):
+        counts[field] += len(keys)
+        return read(self, keys, field)
 
     monkeypatch.setattr(resident, "room_for_images", lambda _: 10**9)
-    monkeypatch.setattr(Images, "read", counting)
+    monkeypatch.setattr(PixelCache, "read", counting)
     assert same_weights(weights_of(vx.run(recipe)), weights_of(usual))
     assert counts["crop"] == 2 * sum(
         usual.result["images"][split] for split in ("train", "unlabeled")

@@ -1,9 +1,9 @@
+import numpy as np
 import pytest
-import torch
-from torch.nn import functional as F
 
 import vx
 from helpers import write_photos
+from vx.arrays import unit_rows
 from vx.inference.spaces import OBJECTS
 from vx.workspace import workspace
 from vx.workspace.backbone import open_encoder
@@ -11,17 +11,17 @@ from vx.workspace.choosing import NOISE, choose, similarity
 
 
 def mask(count, rows):
-    return torch.isin(torch.arange(count), torch.tensor(rows, dtype=torch.long))
+    return np.isin(np.arange(count), rows)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_each_pick_leaves_the_least_variance(seed):
-    torch.manual_seed(seed)
-    kernel, weights = similarity({OBJECTS: F.normalize(torch.randn(30, 4))}, {}), torch.rand(30)
+    random = np.random.default_rng(seed)
+    kernel, weights = similarity({OBJECTS: unit_rows(random.normal(size=(30, 4)))}, {}), random.random(30)
 
     def variance(rows):
-        known = kernel[rows][:, rows] + NOISE * torch.eye(len(rows))
-        return weights @ (kernel - kernel[:, rows] @ known.inverse() @ kernel[rows]).diag()
+        known = kernel[rows][:, rows] + NOISE * np.eye(len(rows))
+        return weights @ (kernel - kernel[:, rows] @ np.linalg.inv(known) @ kernel[rows]).diagonal()
 
     expected = [0, 1]
     for _ in range(6):
@@ -30,14 +30,12 @@ def test_each_pick_leaves_the_least_variance(seed):
 
 
 def test_first_picks_cover_the_clusters_and_later_ones_go_where_labels_are_missing():
-    torch.manual_seed(0)
-    cluster = torch.tensor([0] * 200 + [1] * 60 + [2] * 20 + [3] * 8)
-    kernel = similarity({OBJECTS: F.normalize(torch.eye(8)[cluster] + 0.05 * torch.randn(288, 8))}, {})
+    random = np.random.default_rng(0)
+    cluster = np.array([0] * 200 + [1] * 60 + [2] * 20 + [3] * 8)
+    kernel = similarity({OBJECTS: unit_rows(np.eye(8)[cluster] + 0.05 * random.normal(size=(288, 8)))}, {})
 
     def clusters(taken, count):
-        return set(
-            cluster[choose(kernel, torch.ones(288), mask(288, taken), ~mask(288, taken), count)].tolist()
-        )
+        return set(cluster[choose(kernel, np.ones(288), mask(288, taken), ~mask(288, taken), count)].tolist())
 
     assert clusters([], 5) == {0, 1, 2, 3}
     assert clusters([0, 1, 2, 200, 201], 3) >= {2, 3}
