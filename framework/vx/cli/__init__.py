@@ -101,6 +101,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe would get the local code page.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads keep the cores busy.
     try:
         cli(prog_name="vx")
     except UserError as error:

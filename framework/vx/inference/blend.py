@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import ThreadpoolController
 
 from vx.arrays import Array, Floats, Mask, Rows, like, shuffled
 from vx.inference.scenes import find_scenes
@@ -28,6 +29,9 @@ SHARPNESS = 8.0  # Turns regression outputs into logits that are roughly calibra
 MAX_GRAPH = 3000  # The unlabelled images are used only up to this many images in all.
 MAX_JUDGED = 2000  # With more labels, this many choose the blend, and all of them fit it.
 BLOCK = 2048
+
+# NumPy's and SciPy's BLAS threads wait for work on the same cores. In a run of small steps, one is faster.
+_blas = ThreadpoolController().select(user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -87,15 +91,22 @@ class Blend:
     ) -> tuple[Floats, Floats, dict[Member, float]]:
         """In the dual form, where a head is a weighted sum of images."""
         blocks = _blocks(find_scenes(self.spaces, self.features[rows], indicators, groups))
-        duals, held_out = {}, {}
+        kernels = {}
         for space in self.spaces.names:
             kernel = self._grams[space][rows[:, None], rows]
-            kernels = {Member(space, penalty): kernel for penalty in PENALTIES}
+            kernels |= {Member(space, penalty): kernel for penalty in PENALTIES}
             if len(rows) < len(self.features):
                 points = self.smoothed[space][rows]
                 kernels[Member(space, SMOOTH_PENALTY, True)] = points @ points.T
-            for member, own in kernels.items():
-                duals[member], held_out[member] = ridge(own, targets, member.penalty, blocks)
+        with _blas.limit(limits=1):
+            return self._blend(kernels, rows, targets, blocks)
+
+    def _blend(
+        self, kernels: Mapping[Member, Floats], rows: Rows, targets: Floats, blocks: list[Rows]
+    ) -> tuple[Floats, Floats, dict[Member, float]]:
+        duals, held_out = {}, {}
+        for member, kernel in kernels.items():
+            duals[member], held_out[member] = ridge(kernel, targets, member.penalty, blocks)
         shares = _stack(held_out, targets)
         weight = np.zeros((self.features.shape[1], targets.shape[1]), np.float32)
         bias = np.zeros_like(weight[0])
