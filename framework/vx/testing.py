@@ -58,7 +58,7 @@ __all__ = [
     "check_strategy",
 ]
 
-CLASSES = ["red", "green", "blue"]
+CLASSES = ["blue", "green", "red"]
 SIZE = 16
 EPOCHS = 5
 
@@ -209,7 +209,7 @@ def _choose(registry: Registry, name: str, options: dict[str, Any]) -> Choice:
 def _samples(count: int) -> list[Sample]:
     labels = np.arange(count) % len(CLASSES)
     noise = np.random.default_rng(0).integers(0, 120, (count, SIZE, SIZE, 3))
-    images = (noise + 130 * np.eye(3)[labels][:, None, None]).astype(np.uint8)
+    images = (noise + 130 * np.eye(3)[::-1][labels][:, None, None]).astype(np.uint8)
     return from_arrays(images, labels, CLASSES, "image")
 
 

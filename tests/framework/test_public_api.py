@@ -13,8 +13,9 @@ FOR_USERS = {
     "compare": "recipes set seeds vary without_unlabeled out metric device",
     "embed": "run paths out precision device",
     "evaluate": "run folder labels layout label_column groups device",
-    "export": "run out device",
-    "init": "folder labels unlabeled out pretrained minutes normal recall layout label_column groups device",
+    "export": "run out int8 device",
+    "init": "folder labels unlabeled out pretrained minutes small normal recall layout label_column groups "
+    "device",
     "load": "run device precision",
     "preview": "recipe set stage out device",
     "report": "run out",

@@ -20,8 +20,9 @@ def test_losses(name):
 
 
 @pytest.mark.parametrize("name", vx.strategies.names())
-def test_strategies(name):
-    vx.testing.check_strategy(name, **OPTIONS.get(name, {}))
+def test_strategies(name, trained):
+    options = {"teacher": str(trained.folder)} if name == "distill" else OPTIONS.get(name, {})
+    vx.testing.check_strategy(name, **options)
 
 
 @pytest.mark.parametrize("name", vx.optimizers.names())

@@ -24,6 +24,9 @@ from vx.console import command_line, plain
 @click.option("--out", type=PATH, default="recipe.toml", show_default=True)
 @click.option("--from-scratch", is_flag=True, help="Use no pretrained weights. This works offline.")
 @click.option("--minutes", type=float, help="Spend about this long trying larger models and fine-tuning.")
+@click.option(
+    "--small", is_flag=True, help="Let the default model teach one for a phone or a production line."
+)
 @click.option("--normal", metavar="CLASS", help="A class, such as good parts, to answer only when sure.")
 @click.option(
     "--recall", type=float, metavar="SHARE", help="The share of everything else to catch.  [default: 0.95]"

@@ -72,6 +72,8 @@ def print_summary(run: Run) -> None:
         click.echo()
     for split, scores in result.scores().items():
         click.echo(wrapped(scores.describe(result.title(split))))
+    for line in result.describe_costs():
+        click.echo(wrapped(line))
     if not result.scores():
         click.echo("No score: no labelled images were held out.")
     elif result.scored_by == "head" and any(stage.used_unlabeled for stage in result.stages):

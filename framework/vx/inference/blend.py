@@ -91,7 +91,7 @@ class Blend:
     ) -> tuple[Floats, Floats, dict[Member, float]]:
         """In the dual form, where a head is a weighted sum of images."""
         blocks = _blocks(find_scenes(self.spaces, self.features[rows], indicators, groups))
-        kernels = {}
+        kernels: dict[Member, Floats] = {}
         for space in self.spaces.names:
             kernel = self._grams[space][rows[:, None], rows]
             kernels |= {Member(space, penalty): kernel for penalty in PENALTIES}

@@ -83,6 +83,11 @@ class Model(nn.Module):
         return self._read(images, names)[1]
 
     @property
+    def backbone_width(self) -> int:
+        """Of the backbone's own features, which come first."""
+        return self.parts[LAST]
+
+    @property
     def pooled(self) -> bool:
         """Whether its features hold pooled patches of several layers, after the backbone's own."""
         return len(self.parts) > 1

@@ -25,6 +25,7 @@ class Builder:
     earlier: Mapping[str, Saved]  # The best weights of each stage before.
     download: bool = True
     inherited: dict[str | Path, Provenance] = field(default_factory=dict)
+    teachers: dict[str, Trained] = field(default_factory=dict)
 
     def saved(self, source: str | Path) -> Saved:
         return self.earlier[source] if isinstance(source, str) else read_model(model_path(source))
@@ -44,7 +45,9 @@ class Builder:
 
     def _option(self, value: Any, task: Task, offered: dict[str, Any]) -> Any:
         if isinstance(value, WeightsSource):
-            return self._trained(value.source, task)
+            name = value.source if isinstance(value.source, str) else value.source.name
+            self.teachers[name] = self._trained(value.source, task)
+            return self.teachers[name]
         if isinstance(value, Choice) and value.kind == models.kind:
             return self._model(value, task)
         if isinstance(value, Choice):

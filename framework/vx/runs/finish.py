@@ -15,6 +15,7 @@ from vx.inference.decision import Answers, Decision
 from vx.inference.model import place
 from vx.recipe.schema import Recipe
 from vx.runs.choosing import best_of
+from vx.runs.costs import costs_of
 from vx.runs.data import Data
 from vx.runs.deciding import complete, learn_novelty
 from vx.runs.estimate import estimated
@@ -108,6 +109,7 @@ def finish(
         notes=data.splits.notes,
         stages=stages,
         delivered=setup.stage.name,
+        costs=costs_of(setup),
         scored_by="head" if card.has_head else "knn",
         validation=scores.get("validation"),
         test=scores.get("test"),

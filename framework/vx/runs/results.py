@@ -38,6 +38,18 @@ class StageSummary:
         return "kNN" if self.metric == "knn_accuracy" else "head"
 
 
+@dataclass(frozen=True)
+class Cost:
+    name: str
+    megabytes: float
+    milliseconds: float  # For each image.
+
+    def describe(self, role: str) -> str:
+        return (
+            f"{role} '{self.name}' has {self.megabytes:.1f} MB, and takes {self.milliseconds:.1f} ms an image"
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
     format: int = FORMAT
@@ -52,6 +64,7 @@ class RunResult:
     notes: list[str]
     stages: list[StageSummary]
     delivered: str | None = None  # The stage whose model this is. In older runs, the last.
+    costs: list[Cost] = field(default_factory=list)  # Of that model and then its teachers, if it had any.
     scored_by: str
     validation: Scores | None = None
     test: Scores | None = None
@@ -65,6 +78,9 @@ class RunResult:
         if split == "cross_validation":
             return "Cross-validated estimate"
         return f"{split.title()} {'kNN accuracy' if self.scored_by == 'knn' else 'accuracy'}"
+
+    def describe_costs(self) -> list[str]:
+        return [f"{cost.describe('The teacher' if n else 'The model')}." for n, cost in enumerate(self.costs)]
 
     def as_json(self) -> dict[str, Any]:
         fields = asdict(self) | {split: scores.as_json() for split, scores in self.scores().items()}

@@ -19,7 +19,7 @@ from vx.recipe.bundled import recipes_folder
 from vx.recipe.load import default_tables
 from vx.recipe.schema import Delivery
 from vx.recipe.toml import as_toml
-from vx.workspace.planning import Plan, plan
+from vx.workspace.planning import Plan, plan, plan_student
 
 # From scratch, validation judges the training. With fewer labels, holding 30% out costs too much.
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
@@ -33,6 +33,7 @@ def init(
     out: str | os.PathLike[str] = "recipe.toml",
     pretrained: bool = True,
     minutes: float | None = None,
+    small: bool = False,
     normal: str | None = None,
     recall: float | None = None,
     layout: Layout = "auto",
@@ -43,6 +44,7 @@ def init(
     """Look at a folder, say what is in it, and write a recipe that suits it and this machine.
 
     Given `minutes`, it also tries what else fits in that time, and keeps what helps.
+    With `small`, the default model teaches a much faster one, for those minutes if they are given.
     With a `normal` class, the model gets a threshold that catches a share `recall` of everything else.
     """
     if recall is not None and (normal is None or not 0 < recall < 1):
@@ -51,6 +53,8 @@ def init(
         )
     if minutes is not None and not (pretrained and 0 < minutes < math.inf):
         raise UserError("--minutes is a number above 0, and doesn't go with --from-scratch.")
+    if small and not pretrained:
+        raise UserError("--small needs a pretrained teacher, so it doesn't go with --from-scratch.")
     target = Path(out)
     if os.path.lexists(target):
         raise UserError(f"{target} already exists. Remove it, or choose another --out.")
@@ -87,14 +91,20 @@ def init(
     if normal is not None and normal not in counts:
         raise UserError(f"--normal: there is no class '{normal}'. {did_you_mean(normal, counts)}")
     total, on_gpu, planned = sum(sizes.values()), False, Plan()
+    learnt_from = sizes["train"] + sizes["unlabeled"]
+    if small:
+        planned = plan_student(learnt_from)
     # The default recipe is the same on any device, so it needn't wait for torch.
     if device_name(device) not in ("auto", "cpu") or minutes or not pretrained:
         from vx.inference.hardware import choose_hardware
 
         hardware = choose_hardware(device)
         on_gpu = hardware.device.type != "cpu"
-        if minutes:
+        if minutes and small:
+            planned = plan_student(learnt_from, minutes, hardware)
+        elif minutes:
             planned = plan(minutes, total, sizes["train"], hardware)
+        if minutes:
             _describe(planned, minutes)
     candidates = ["head", *(trial.name for trial in planned.trials)]
     if planned.tuning_epochs:
@@ -130,7 +140,7 @@ def init(
 
 def _describe(planned: Plan, minutes: float) -> None:
     note(f"The recipe should take about {duration(planned.seconds)} on this machine.")
-    if not planned.trials and not planned.tuning_epochs:
+    if not (planned.trials or planned.tuning_epochs or planned.student):
         note("That leaves no time to try anything beyond the default.", "yellow")
     elif planned.seconds < 30 * minutes:
         note("That is all that vx knows to try on these labels, however much time there is.", "yellow")

@@ -47,6 +47,7 @@ def report(run: str | os.PathLike[str], *, out: str | Path | None = None) -> Pat
                 for note in s.notes
             ),
             *(scores.advice if scores else ()),
+            *result.describe_costs(),
             *result.notes,
         ],
         curves=[_curves(name, own) for name, own in by_stage.items() if len(own) > 1],

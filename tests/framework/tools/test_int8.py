@@ -1,0 +1,61 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import vx
+from helpers import cli, scene, tiny_recipe, write_photos
+from vx.inference import quantising
+from vx.inference.exported import as_input
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+def test_int8_is_smaller_answers_alike_and_keeps_the_threshold_and_unknown():
+    photos = write_photos("photos", 30)
+    recipe = tiny_recipe(photos, {"strategy": "supervised", "min_steps": 8}, delivery={"normal": "red"})
+    run = vx.run(recipe, {"model.width": 16})
+    outcome = cli("export", run.folder, "--int8")
+    assert all(words in outcome.err for words in ("validation images", "accuracy from", "ms an image"))
+    assert "sensitivity from" in outcome.err
+    weights = sum(tensor.nbytes for tensor in vx.load(run).model.state_dict().values())
+    assert Path("model.onnx").stat().st_size < weights / 2
+
+    images = [*sorted(write_photos("new", 5, start=100).glob("*/*")), np.zeros((9, 9, 3), np.uint8)]
+    plain, small = (vx.load(model).predict(images) for model in (run, "model.onnx"))
+    assert [a.label for a in small] == [a.label for a in plain] and small[-1].label == "unknown"
+
+    session = onnxruntime.InferenceSession("model.onnx")
+    pixels = np.stack([np.asarray(scene(seed, (16, 16))) // (1 + seed) for seed in range(4)])
+    together, alone = (session.run(["features"], as_input(batch))[0] for batch in (pixels, pixels[3:]))
+    assert together[3] == pytest.approx(alone[0], abs=1e-5)
+
+
+def test_a_broken_result_is_refused_and_the_images_are_needed(photos, monkeypatch):
+    shutil.copytree(photos, "photos")
+    run = vx.run(tiny_recipe(Path("photos").absolute(), "linear_probe"))
+    calibrate = quantising.quantised_backbone
+    monkeypatch.setattr("vx.tools.export.quantised_backbone", lambda model, x: calibrate(model, x // 50))
+    with pytest.raises(vx.UserError, match="nothing was written"):
+        vx.export(run, int8=True)
+    assert not Path("model.onnx").exists()
+    with pytest.raises(vx.UserError, match="run's folder"):
+        vx.export(shutil.copy(run.folder / "model.safetensors", "copy.safetensors"), int8=True)
+    with pytest.raises(vx.UserError, match="an ONNX file"):
+        vx.export(run, "backbone.pth", int8=True)
+
+
+def test_smoothing_evens_out_the_channels_and_changes_no_feature():
+    torch.manual_seed(0)
+    first, second = torch.nn.Linear(48, 8), torch.nn.Linear(8, 5)
+    first.weight.data[0] *= 100
+    model = vx.Model(torch.nn.Sequential(torch.nn.Flatten(), first, second), 5, 2)
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 4, 4, 3), np.uint8)
+    images, inputs = torch.from_numpy(as_input(pixels)["images"]), []
+    second.register_forward_hook(lambda _, given, __: inputs.append(given[0].abs().amax(0)))
+    before = model.features(images)
+    quantising.smooth_outliers(model, pixels)
+    assert torch.allclose(model.features(images), before, atol=1e-3)
+    assert inputs[-1].max() / inputs[-1].min() < inputs[0].max() / inputs[0].min() / 4
