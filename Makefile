@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+APP := framework/vx/labelling/static
 
 .PHONY: demo test lint
 
@@ -13,6 +14,8 @@ lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint $(APP)
+	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno fmt --check --line-width 110 $(APP)/*.js
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -80,7 +80,7 @@ def same_weights(first, second):
 
 
 def read_csv(path):
-    with Path(path).open(encoding="utf-8", newline="") as file:
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 

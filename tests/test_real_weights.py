@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from helpers import read_csv, scene, shell
+from helpers import read_csv, scene, shell, start
 
 FETCH = "import vx; vx.hub_weights(vx.check('default')['model']['architecture'])"
 DIGITS, POOL, NEW = (0, 3, 4), 90, 30
@@ -42,11 +42,11 @@ def home(tmp_path_factory, online):
     (folder / "labels.csv").write_text("file,label\n" + "".join(rows))
     vx("init", "pool", "--labels", "labels.csv")
     vx("run", "recipe.toml", "--out", "run")
-    return folder, vx
+    return folder, vx, environment
 
 
 def test_fifteen_suggested_labels_give_a_good_model_and_an_honest_estimate(home):
-    folder, vx = home
+    folder, vx, _ = home
     found, result = (
         json.loads(vx("evaluate", "run", "new", "--json")),
         json.loads((folder / "run/result.json").read_text()),
@@ -58,7 +58,7 @@ def test_fifteen_suggested_labels_give_a_good_model_and_an_honest_estimate(home)
 
 def test_strangers_are_unknown_in_predict_and_in_onnx(home):
     onnxruntime = pytest.importorskip("onnxruntime")
-    folder, vx = home
+    folder, vx, _ = home
     strangers = [folder / f"{seed}.png" for seed in range(2)]
     for seed, path in enumerate(strangers):
         scene(seed).save(path)
@@ -81,3 +81,24 @@ def test_strangers_are_unknown_in_predict_and_in_onnx(home):
     assert labels == [answer["label"] for answer in answers]
     # The graph is float32, and `predict` may use bfloat16.
     assert chances.max(1) == pytest.approx([answer["confidence"] for answer in answers], abs=0.05)
+
+
+def test_from_the_first_label_to_a_trained_model_in_the_browser(home, browser):
+    folder, vx, environment = home
+    arguments = ("label", "pool", "--labels", "app.csv", "--no-browser", "--port", 0)
+    with start(*arguments, env=environment, cwd=folder) as process, browser.new_page() as page:
+        try:
+            page.goto(process.stdout.readline().strip())
+            for count in range(1, 13):
+                page.keyboard.type(f"/{page.get_attribute('#viewer img', 'alt')[0]}\n")
+                page.wait_for_selector(f"#summary:has-text('{count} of')")
+            page.wait_for_selector("#accept")
+            page.keyboard.type("[\n")
+            page.wait_for_selector("#trained", timeout=200_000)
+            with page.expect_popup() as opened:
+                page.click("#report")
+            assert "Estimated accuracy" in opened.value.inner_text("#score")
+            run = page.inner_text("#command").split()[2]
+        finally:
+            process.terminate()
+    assert process.returncode == 0 and json.loads(vx("evaluate", run, "new", "--json"))["accuracy"] >= 0.8

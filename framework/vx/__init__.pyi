@@ -48,6 +48,7 @@ from .tools.embed import embed as embed
 from .tools.evaluate import evaluate as evaluate
 from .tools.export import export as export
 from .tools.init import init as init
+from .tools.label import label as label
 from .tools.predict import Classifier as Classifier
 from .tools.predict import Prediction as Prediction
 from .tools.predict import load as load

@@ -8,6 +8,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.table import Table
@@ -19,6 +20,17 @@ NUMBER = re.compile(r"[-+\d.,%]*")
 
 # Under torchrun, only the first process speaks.
 stderr = Console(stderr=True, quiet=os.environ.get("RANK", "0") != "0")
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Show no progress from this thread."""
+    before = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(before)
 
 
 def plain(text: object) -> str:
@@ -65,6 +77,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 @contextmanager
 def progress(title: str, total: float | None, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Show a bar with the time left while the block runs; the value advances it."""
+    if _is_quiet.get():
+        yield lambda _: None
+        return
     if not stderr.is_terminal:
         yield _PlainProgress(title, total, done)
         return

@@ -10,7 +10,7 @@ from helpers import REPOSITORY
 LAYERS = [
     *("errors", "arrays", "files", "sheets", "console", "cache", "locks", "outputs"),
     *("components", "recipe", "targets", "data", "inference", "training", "pages", "runs", "workspace"),
-    *("tools", "testing", "cli", "__main__"),
+    *("labelling", "tools", "testing", "cli", "__main__"),
 ]
 ENGINE = REPOSITORY / "framework" / "vx"
 

@@ -16,6 +16,7 @@ FOR_USERS = {
     "export": "run out int8 device",
     "init": "folder labels unlabeled out pretrained minutes small normal recall layout label_column groups "
     "device",
+    "label": "folder labels port browser model layout label_column groups device",
     "load": "run device precision",
     "preview": "recipe set stage out device",
     "report": "run out",

@@ -22,6 +22,7 @@ from vx.cli import (
     evaluate,
     export,
     init,
+    label,
     predict,
     preview,
     report,
@@ -83,7 +84,7 @@ def cli(plugins: tuple[Path, ...]) -> None:
 
 
 for command in (
-    *(audit.audit, suggest.suggest, init.init),
+    *(audit.audit, suggest.suggest, label.label, init.init),
     *(check.check, preview.preview, run.run, compare.compare),
     *(evaluate.evaluate, predict.predict, embed.embed, export.export, report.report),
     *(list_, show.show, cache.cache_),

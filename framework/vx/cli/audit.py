@@ -1,7 +1,7 @@
 """`vx audit`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,6 +20,9 @@ from vx.cli.options import (
 )
 from vx.console import print_table, wrapped
 
+if TYPE_CHECKING:
+    from vx.workspace.problems import Problem
+
 SHOWN = 5
 
 
@@ -36,7 +39,9 @@ SHOWN = 5
 @click.option("--out", type=PATH, help="The page to write.  [default: audit.html]")
 @json_option
 def audit(target: Path, settings: tuple[str, ...], quick: bool, as_json: bool, **options: Any) -> None:
-    """Find unreadable files, duplicates, leaks and wrong labels. Changes no image or label."""
+    """Find bad files and pictures, duplicates, leaks and wrong labels. Changes no image or label."""
+    from vx.workspace.problems import KINDS, problems_in
+
     found = vx.audit.typed(target, settings, check_labels=not quick, **options)
     if as_json:
         print_json(found.as_json())
@@ -50,25 +55,24 @@ def audit(target: Path, settings: tuple[str, ...], quick: bool, as_json: bool, *
         lines[0] = f"\n{lines[0]} The largest class is {found.imbalance:.1f} times the smallest."
         if target.is_dir() and not options["labels"]:
             lines.append("The classes are the folders' names. If those aren't labels, add --layout flat.")
-    lines += _listing("Unreadable files", [f"{bad.file}: {bad.reason}" for bad in found.unreadable])
-    for title, sets in (
-        ("Exact duplicates", found.exact_duplicates),
-        ("Copies and shots of one thing", found.near_duplicates),
-        ("One image under two labels", found.conflicting_labels),
-        ("Leaks between splits", found.leaks),
-    ):
-        lines += _listing(title, [" = ".join(entry.file for entry in members[:SHOWN]) for members in sets])
-    if found.wrong_labels is None:
-        lines.append("Likely wrong labels: not checked")
-    else:
-        lines += _listing(
-            "Likely wrong labels", [f"{s.file}: looks like {s.suggested}" for s in found.wrong_labels]
-        )
+    problems = problems_in(found)
+    for kind, about in KINDS.items():
+        if getattr(found, kind) is None:
+            lines.append(f"{about.title}: not checked")
+        else:
+            lines += _listing(about.title, [_describe(each) for each in problems if each.kind == kind])
     if found.groups:
         lines.append(
             f"Groups of two images or more: {len(found.groups)}. The largest has {len(found.groups[0])}."
         )
     click.echo(wrapped("\n".join([*lines, *found.notes, f"The pictures are in {found.page}"])))
+
+
+def _describe(problem: "Problem") -> str:
+    files = " = ".join(problem.files[:SHOWN])
+    if problem.suggested:
+        return f"{files}: looks like {problem.suggested}"
+    return f"{files}: {problem.reason}" if problem.reason else files
 
 
 def _listing(title: str, items: list[str]) -> list[str]:

@@ -38,8 +38,10 @@ def suggest(
 ) -> None:
     """Pick the images in FOLDER that are most worth labelling."""
     made = vx.suggest(folder, count, labels=labels, out=out, model=model, seed=seed, **options)
-    click.echo(plain(f"Added {len(made.files)} images to {made.csv}. Label them there, or open {made.page}."))
     reading = ["--layout", options["layout"]] if options["layout"] != "auto" else []
     if options["label_column"]:
         reading += ["--label-column", options["label_column"]]
-    click.echo(plain(f"Then: {command_line('init', folder, '--labels', made.csv, *reading)}"))
+    given = (folder, "--labels", made.csv, *reading)
+    click.echo(plain(f"Added {len(made.files)} images to {made.csv}."))
+    click.echo(plain(f"Label them in a spreadsheet, or with: {command_line('label', *given)}"))
+    click.echo(plain(f"Then: {command_line('init', *given)}"))

@@ -20,12 +20,20 @@ class Sample:
     """One image: a file, or a uint8 array of shape [H, W] or [H, W, 3].
 
     Images with the same `group`, such as one patient's, are never split apart.
+    `unaided` is the label that a person gave without a model's help, if that differs: "" for none.
     """
 
     name: str
     source: Path | Pixels
     label: str | None = None
     group: str | None = None
+    unaided: str | None = None
+    is_reviewed: bool = False  # A person has seen what an audit found in it, and kept it.
+
+    @property
+    def own_label(self) -> str | None:
+        """The only kind of label that can judge a model."""
+        return self.label if self.unaided is None else self.unaided or None
 
 
 @dataclass

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 from PIL.JpegImagePlugin import JpegImageFile
 
 from vx.data.dataset import Pixels
@@ -76,6 +76,19 @@ class Decoder:
             raise
         except Exception as error:  # The decoders raise a dozen kinds.
             raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
+
+    def picture(self, source: Source) -> Image.Image:
+        """For people to look at: in its true proportions, and at most `size` pixels long."""
+        try:
+            if isinstance(source, Path) and source.stat().st_size > MAX_BYTES:
+                raise Unreadable(f"more than {MAX_BYTES:,} bytes, the limit")
+            image = self._open(source.read_bytes() if isinstance(source, Path) else source)
+            if isinstance(source, Path) and isinstance(image, JpegImageFile):
+                _draft(image, max(image.size) // self.size)
+            rgb = self._upright_rgb(image)[0]
+        except Exception as error:
+            raise Unreadable(str(error)) from error
+        return ImageOps.contain(rgb, (self.size, self.size)) if max(rgb.size) > self.size else rgb
 
     def _decode(self, content: Content, sides: Sequence[int], alone: bool) -> Decoded:
         image = self._open(content)

@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
 from vx.data.dataset import Dataset, Sample, clean, natural
+from vx.data.entries import EXCLUDED, KEPT
 from vx.data.labels import Sheet, loosely, read_sheet
 from vx.data.layouts import SETTING, Layout, Placed, by_split, folders_are_classes, unwrap
 from vx.data.named_groups import Groups, column_for, name_groups, without_group_folder
@@ -17,6 +18,16 @@ from vx.errors import UserError, did_you_mean, plural, some
 
 def class_folder(parts: Parts) -> str | None:
     return clean(parts[0]) if len(parts) > 1 else None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A dataset, and what an editor of its labels file must know besides."""
+
+    dataset: Dataset
+    sheet: Sheet | None
+    excluded: list[Sample]
+    folder_labels: list[dict[Sample, str]]  # For each split whose folders are classes.
 
 
 def read_folder(
@@ -34,6 +45,19 @@ def read_folder(
 
     `label_of` gets an image's path below its split folder, in parts. `classes` fixes their order.
     """
+    return read_in_full(root, labels, unlabeled, layout, label_column, groups, classes, label_of).dataset
+
+
+def read_in_full(
+    root: str | os.PathLike[str],
+    labels: str | os.PathLike[str] | Mapping[str, str] | None = None,
+    unlabeled: str | os.PathLike[str] | None = None,
+    layout: Layout = "auto",
+    label_column: str | None = None,
+    groups: Groups = True,
+    classes: Sequence[str] = (),
+    label_of: Callable[[Parts], str | None] = class_folder,
+) -> Reading:
     if layout not in get_args(Layout):
         raise UserError(f"There is no layout '{layout}'. {did_you_mean(str(layout), get_args(Layout))}")
     file = Path(labels) if isinstance(labels, str | os.PathLike) else None
@@ -48,11 +72,15 @@ def read_folder(
         else _rows(sheet)
     )
     folders: dict[Sample, str] = {}
+    by_split_folder = []
     for split in ("train", "validation", "test") if layout != "flat" else ():
         known = [*classes, *set(folders.values()), *set(rows.values())]
         placed = unwrap(without_group_folder(splits.get(split, {}), groups), known)
         named = {sample: name for sample, parts in placed.items() if (name := label_of(parts))}
-        folders |= named if layout == "classes" else _if_classes(named, placed, rows, known, notes)
+        by_split_folder.append(
+            named if layout == "classes" else _if_classes(named, placed, rows, known, notes)
+        )
+        folders |= by_split_folder[-1]
     if sheet and not folders and groups is True and (title := _lone_class_title(sheet)):
         sheet = read_sheet(sheet.table.path, samples, title)
         rows = _rows(sheet)
@@ -65,11 +93,16 @@ def read_folder(
     )
 
     dataset, unused = Dataset(list(classes), [], notes=notes), Counter[str]()
-    parts = dataset.parts()
+    parts, excluded = dataset.parts(), []
     for sample, split in split_of.items():
         label = rows.get(sample, folders.get(sample)) or None
-        entry = replace(sample, label=label, group=group_of.get(sample))
-        if label:
+        entry = Sample(sample.name, sample.source, label, group_of.get(sample))
+        cells = sheet.entry(sample) if sheet and sheet.own_columns and sample in sheet.rows else None
+        if cells:
+            entry = replace(entry, unaided=cells.unaided, is_reviewed=cells.review == KEPT)
+        if cells and cells.review == EXCLUDED:
+            excluded.append(entry)
+        elif label:
             parts[split if split in ("validation", "test") else "train"].append(entry)
         elif split in ("train", "unlabeled"):
             dataset.unlabeled.append(entry)
@@ -81,7 +114,9 @@ def read_folder(
             f"Not used, for want of labels: {plural(unused.total(), 'image')} in {some(unused)}. If the top "
             f"folders are classes, set {SETTING}, to 'classes'."
         )
-    return dataset
+    if excluded:
+        notes.append(f"Left out, as the labels file asks: {plural(len(excluded), 'image')}.")
+    return Reading(dataset, sheet, excluded, by_split_folder)
 
 
 def _scan(root: Path, unlabeled: Path | None, labels: Path | None) -> tuple[Placed, Placed, list[str]]:

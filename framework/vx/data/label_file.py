@@ -1,70 +1,147 @@
-"""Adding rows to a labels file, in its own layout and keeping every byte that it has."""
+"""Editing a labels file in its own layout. The rows that don't change keep every byte."""
 
 import csv
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from vx.data.dataset import Sample
+from vx.data.dataset import Sample, clean
+from vx.data.entries import REVIEW, SOURCE, Entry
 from vx.data.labels import Sheet, read_sheet
-from vx.data.table import SPACE
+from vx.data.table import SPACE, Row
 from vx.errors import UserError
 from vx.files import atomic, read_text
 from vx.sheets import escape
+
+BOM = "\ufeff"
 
 
 def has_text(path: Path) -> bool:
     return path.exists() and (path.stat().st_size > 100 or bool(read_text(path).strip()))
 
 
-def read_rows(paths: Sequence[Path], samples: Sequence[Sample], label_column: str | None) -> dict[str, str]:
-    """The name of each image that the files list, with its label or a blank."""
-    rows: dict[str, str] = {}
+def check_editable(sheet: Sheet) -> None:
+    if sheet.table.delimiter == SPACE:
+        raise UserError(
+            f"{sheet.table.path} is no CSV file, so vx won't change it. To copy its labels into one, give "
+            "it to `vx suggest` as --labels, and name the new file with --out."
+        )
+
+
+def read_entries(
+    paths: Sequence[Path], samples: Sequence[Sample], label_column: str | None
+) -> dict[str, Entry]:
+    """Of each image that the files list, by its name."""
+    entries: dict[str, Entry] = {}
     for path in paths:
         sheet = read_sheet(path, samples, label_column)
         for sample in sheet.rows if sheet.label_columns else ():
-            earlier, label = rows.get(sample.name, ""), sheet.labels.get(sample, "")
-            if earlier and label and earlier != label:
-                raise UserError(f"{sample.name} is '{earlier}' in {paths[0]} but '{label}' in {path}.")
-            rows[sample.name] = earlier or label
-    return rows
+            earlier, entry = entries.get(sample.name, Entry()), sheet.entry(sample)
+            if earlier.label and entry.label and earlier.label != entry.label:
+                raise UserError(
+                    f"{sample.name} is '{earlier.label}' in {paths[0]} but '{entry.label}' in {path}."
+                )
+            entries[sample.name] = earlier if earlier.label else entry
+    return entries
 
 
-@dataclass(frozen=True)
 class LabelFile:
-    path: Path
-    samples: Sequence[Sample]
-    label_column: str | None = None
+    """The file's lines in memory, so that a change needs no parsing. `sheet` is None for a new file."""
 
-    def read(self) -> Sheet:
-        return read_sheet(self.path, self.samples, self.label_column)
+    def __init__(self, path: Path, sheet: Sheet | None, label_column: str | None = None) -> None:
+        self.path, self._label_title = path, label_column or "label"
+        self.content = path.read_bytes() if path.exists() else b""
+        text = self.content.decode() if sheet else f"file,{self._label_title}\n"
+        self._has_bom, self._ending = text.startswith(BOM), "\r\n" if "\r\n" in text else "\n"
+        # By their numbers. Line 0 is for a header, should the file need one.
+        self._lines = ["", *io.StringIO(text.removeprefix(BOM), newline="")]
+        if not self._lines[-1].endswith(("\n", "\r")):
+            self._lines[-1] += self._ending
+        self.entries: dict[str, Entry] = {}
+        self._rows: dict[str, list[Row]] = {}
+        self._header: Row | None = Row(1, ["file", self._label_title])
+        self._table_rows: list[Row] = []
+        self._delimiter, self._width, self._file_column = ",", 2, 0
+        self._columns = {self._label_title: 1}
+        self._ticks: dict[str, int] = {}  # Where each class has a column of its own.
+        if sheet:
+            self._take(sheet)
 
-    def check(self) -> None:
-        """Call this before long work."""
-        if has_text(self.path) and (
-            len((sheet := self.read()).label_columns) != 1 or sheet.table.delimiter == SPACE
-        ):
-            raise UserError(
-                f"{self.path} has no single column to type labels in. Give it as --labels, and name a new "
-                "file with --out: that gets its labels too."
-            )
+    def _take(self, sheet: Sheet) -> None:
+        check_editable(sheet)
+        table = sheet.table
+        self._header, self._table_rows = table.header, list(table.rows)
+        self._delimiter, self._width, self._file_column = table.delimiter, table.width, table.file_column
+        self._rows = {sample.name: rows for sample, rows in sheet.rows.items()}
+        self._columns = dict(sheet.own_columns)
+        if len(sheet.label_columns) > 1:
+            self._ticks = {clean(table.title(column)): column for column in sheet.label_columns}
+        elif sheet.label_columns:
+            self._columns[self._label_title] = sheet.label_columns[0]
+        if sheet.label_columns:
+            self.entries = {sample.name: sheet.entry(sample) for sample in sheet.rows}
 
-    def add(self, rows: dict[str, str]) -> None:
-        """Add those that it lacks. It is read only now, since the user may have gone on labelling."""
-        if not has_text(self.path):
-            # Excel needs a byte-order mark to read anything but ASCII.
-            is_ascii = "".join([*rows, *rows.values()]).isascii()
-            with atomic(self.path, "w", "utf-8" if is_ascii else "utf-8-sig") as file:
-                csv.writer(file, lineterminator="\n").writerow(["file", self.label_column or "label"])
-        content, sheet, added = self.path.read_bytes(), self.read(), io.StringIO()
-        present = {sample.name: sheet.labels.get(sample, "") for sample in sheet.rows}
-        ending = "\r\n" if b"\r\n" in content else "\n"
-        writer = csv.writer(added, delimiter=sheet.table.delimiter, lineterminator=ending)
-        for name, label in rows.items():
-            if name not in present or (label and not present[name]):
-                cells = {sheet.table.file_column: name, sheet.label_columns[0]: label}
-                writer.writerow(escape(cells.get(column, "")) for column in range(sheet.table.width))
-        gap = "" if content.endswith((b"\n", b"\r")) else ending
+    def write(self, entries: Mapping[str, Entry]) -> None:
+        """Change or add these images' rows. If this raises, the file is as it was, and must be read again."""
+        for name, entry in entries.items():
+            cells = self._cells(entry)
+            if name not in self._rows:
+                self._rows[name] = [Row(len(self._lines), [])]
+                self._table_rows += self._rows[name]
+                self._lines.append("")
+                cells[self._file_column] = name
+            for row in self._rows[name]:
+                self._replace(row, cells)
+        self.entries |= entries
+        text = "".join(self._lines)
+        # Excel needs a byte-order mark to read anything but ASCII.
+        self._has_bom |= self.content.isascii() and not text.isascii()
+        try:
+            content = (BOM + text if self._has_bom else text).encode()
+        except UnicodeEncodeError:
+            raise UserError(f"{self.path} can't hold a file name that isn't UTF-8. Rename it.") from None
         with atomic(self.path.resolve()) as file:
-            file.write(content + (gap + added.getvalue()).encode())
+            file.write(content)
+        self.content = content
+
+    def _cells(self, entry: Entry) -> dict[int, str]:
+        wanted = {SOURCE: entry.source, REVIEW: entry.review}
+        if not self._ticks:
+            wanted = {self._label_title: entry.label} | wanted
+        elif entry.label and entry.label not in self._ticks:
+            self._ticks[entry.label] = self._add_column(entry.label)
+        for title, value in wanted.items():
+            if title not in self._columns and (value or title == self._label_title):
+                self._columns[title] = self._add_column(title)
+        ticks = {column: "1" if name == entry.label else "0" for name, column in self._ticks.items()}
+        return ticks | {column: wanted[title] for title, column in self._columns.items()}
+
+    def _add_column(self, title: str) -> int:
+        if not self._header:
+            titles = {column: name for name, column in self._columns.items()} | {self._file_column: "file"}
+            self._header = Row(0, [])
+            self._replace(self._header, {n: titles.get(n, str(n + 1)) for n in range(self._width)})
+        column, old = self._width, self._lines[self._header.line]
+        self._width += 1
+        self._replace(self._header, {column: title})
+        # Joined files repeat their header.
+        self._lines = [self._lines[self._header.line] if line == old else line for line in self._lines]
+        for row in self._table_rows:
+            last = next(n for n in reversed(self._span(row)) if self._lines[n])
+            self._lines[last] = self._lines[last].rstrip("\r\n") + self._delimiter + self._ending
+        return column
+
+    def _replace(self, row: Row, cells: Mapping[int, str]) -> None:
+        for number in self._span(row):
+            self._lines[number] = ""
+        row.cells.extend([""] * (self._width - len(row.cells)))
+        for column, value in cells.items():
+            row.cells[column] = str(escape(value))
+        line = io.StringIO()
+        csv.writer(line, delimiter=self._delimiter).writerow(row.cells)
+        self._lines[row.line] = line.getvalue().removesuffix("\r\n") + self._ending
+
+    @staticmethod
+    def _span(row: Row) -> range:
+        """A quoted cell may go over several lines."""
+        return range(row.line, row.line + 1 + sum(cell.count("\n") for cell in row.cells))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vx.data.dataset import Sample, clean
+from vx.data.entries import REVIEW, REVIEWS, SOURCE, Entry, is_a_source
 from vx.data.finder import FileFinder
 from vx.data.layouts import SPLIT_NAMES
 from vx.data.table import GROUP_TITLE, GROUP_WORDS, LABEL_TITLES, Row, Table, plain_title, read_table
@@ -26,11 +27,16 @@ class Sheet:
     label_columns: list[int]  # One, or one for each class, or none if the file gives only groups.
     group_column: int | None
     split_column: int | None
-    rows: dict[Sample, Row] = field(default_factory=dict)  # The last row of each image that it lists.
+    own_columns: dict[str, int]  # Those that `vx label` adds, by title.
+    rows: dict[Sample, list[Row]] = field(default_factory=dict)  # Of each image that it lists.
     labels: dict[Sample, str] = field(default_factory=dict)
     groups: dict[Sample, str] = field(default_factory=dict)
     splits: dict[Sample, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    def entry(self, sample: Sample) -> Entry:
+        cells = {title: self.rows[sample][-1][column] for title, column in self.own_columns.items()}
+        return Entry(self.labels.get(sample, ""), cells.get(SOURCE, ""), cells.get(REVIEW, "").casefold())
 
 
 def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
@@ -44,7 +50,8 @@ def read_sheet(
     """A column that isn't named is found by its title. A `group_column` that the file lacks is ignored."""
     finder = FileFinder(samples)
     table = read_table(path, finder)
-    others = [column for column in range(table.width) if column != table.file_column]
+    own = {table.title(c): c for c in range(table.width) if table.title(c) in (SOURCE, REVIEW)}
+    others = [column for column in range(table.width) if column not in (table.file_column, *own.values())]
     columns = _tick_columns(table, others)
     if label_column is not None:
         if (chosen := _find_column(table, others, label_column)) is None:
@@ -55,7 +62,7 @@ def read_sheet(
     usual, split = _usual_group_columns(table, others), _split_column(table, others)
     groups = next(iter(usual), None) if group_column is None else _find_column(table, others, group_column)
     columns = columns or _label_columns(table, [c for c in others if c not in (groups, split, *usual)])
-    sheet = Sheet(table, columns, groups, split)
+    sheet = Sheet(table, columns, groups, split, own)
     if not columns and groups is None and split is None:
         raise UserError(f"{path} names the images, but its label column is missing. Add one called 'label'.")
     if not columns:
@@ -190,11 +197,15 @@ def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: st
         return f"'{file}' is in several classes ({some(classes, 3)}). vx takes one for each image."
     for known, value in ((sheet.labels, "".join(classes)), (sheet.groups, group)):
         if value and known.setdefault(sample, value) != value:
-            return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample].line}."
+            return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample][0].line}."
     if sheet.split_column is not None and row[sheet.split_column]:
         sheet.splits[sample] = SPLIT_NAMES[row[sheet.split_column].casefold()]
-    if classes or sample not in sheet.rows:
-        sheet.rows[sample] = row
+    sheet.rows.setdefault(sample, []).append(row)
+    if sheet.own_columns and (entry := sheet.entry(sample)):
+        if entry.review not in REVIEWS:
+            return f"{REVIEW} should be blank or one of {some(REVIEWS[1:])}, not '{entry.review}'."
+        if not is_a_source(entry.source):
+            return f"{SOURCE} should be blank, confirmed, corrected or 'was CLASS', not '{entry.source}'."
     return ""
 
 

@@ -45,6 +45,11 @@ def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int
         splits.notes.append(
             f"In a group with held-out images, and left out ({len(splits.left_out)}): {names}."
         )
+    if aided := sum(s.own_label != s.label for name in HELD_OUT for s in parts[name]):
+        splits.notes.append(
+            f"{aided} held-out labels were given beside a model's guess. Any wrong guess that was accepted "
+            "flatters the score."
+        )
     if lacking := set(dataset.classes) - _classes_of(parts["train"], target):
         if held := lacking & _classes_of(parts["test"] + parts["validation"], target):
             raise UserError(" ".join([f"No training image is left for {some(sorted(held))}.", *splits.notes]))

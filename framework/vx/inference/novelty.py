@@ -90,19 +90,25 @@ def fit_novelty(
 
     `unseen` are features of images that the backbone never learnt from. They can only widen the limit.
     """
-    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
-    if len(numbers) < MIN_GROUPS:
+    if (count := len(set(groups))) < MIN_GROUPS:
         return None
-    folds, held_out = (
+    held_out = held_out_distances(features, parts, groups)
+    novelty, limit = Novelty.fit(features, parts), _limit(held_out, count)
+    if len(unseen) > 2:
+        limit = max(limit, _limit(novelty(unseen), len(unseen)))
+    return replace(novelty, limit=limit), float((held_out > limit).mean())
+
+
+def held_out_distances(features: Floats, parts: Mapping[str, int], groups: Sequence[str]) -> Floats:
+    """Of each image from those of the other groups."""
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    folds, distances = (
         np.array([numbers[group] % FOLDS for group in groups]),
         np.zeros(len(groups), np.float32),
     )
     for fold in range(FOLDS):
-        held_out[folds == fold] = Novelty.fit(features[folds != fold], parts)(features[folds == fold])
-    novelty, limit = Novelty.fit(features, parts), _limit(held_out, len(numbers))
-    if len(unseen) > 2:
-        limit = max(limit, _limit(novelty(unseen), len(unseen)))
-    return replace(novelty, limit=limit), float((held_out > limit).mean())
+        distances[folds == fold] = Novelty.fit(features[folds != fold], parts)(features[folds == fold])
+    return distances
 
 
 def _limit(distances: Floats, groups: int) -> float:

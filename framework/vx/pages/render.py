@@ -18,6 +18,8 @@ from vx.errors import Unreadable
 from vx.outputs import Output
 from vx.pages import charts
 
+PICTURE_SIDE = 448
+
 
 def write_page(out: Output, template: str, **values: Any) -> Path:
     environment = Environment(
@@ -34,15 +36,16 @@ def write_page(out: Output, template: str, **values: Any) -> Path:
     return out.write(environment.get_template(template).render(values))
 
 
-def thumbnails(samples: Sequence[Sample], side: int = 128) -> list[str]:
+def jpeg(picture: Image.Image, quality: int = 75) -> bytes:
+    picture.save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def data_url(picture: Image.Image) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg(picture)).decode()
+
+
+def thumbnails(samples: Sequence[Sample], side: int = PICTURE_SIDE) -> list[str]:
     """Each picture as a data URL, in its true proportions and at most `side` pixels long."""
-
-    def encode(sample: Sample) -> str:
-        image = Decoder(side)(sample.source)
-        square, aspect = image.squares[0], image.aspect
-        shape = (max(1, round(side * min(1, aspect))), max(1, round(side / max(1, aspect))))
-        buffer = io.BytesIO()
-        Image.fromarray(square).resize(shape, Image.Resampling.BICUBIC).save(buffer, "JPEG", quality=80)
-        return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-    return ["" if isinstance(url, Unreadable) else url for url in in_parallel(encode, samples)]
+    urls = in_parallel(lambda sample: data_url(Decoder(side).picture(sample.source)), samples)
+    return ["" if isinstance(url, Unreadable) else url for url in urls]

@@ -1,45 +1,32 @@
-"""What a model that learnt from every label would score on new images, and what to say about that.
-
-Suggested images are harder than most, so their own cross-validated score is far too low. They do show how
-often the head is right at each confidence, and the unlabelled images show how confident it usually is.
-"""
+"""A run's estimate, for a model that learnt from every label, and what to say about it."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-
-import torch
+from dataclasses import replace
 
 from vx.errors import some
 from vx.inference.decision import Decision
+from vx.inference.estimating import NEW_IMAGES, Estimate, estimate
 from vx.runs.held_out import Names, OnFolds, gain, on_folds
 from vx.runs.setup import Setup
-from vx.targets.scores import Scores, effective_size, weights_of, wilson_interval
+from vx.targets.scores import Scores
 
-NEW_IMAGES = 400  # The interval is for the score on this many, whose own luck counts too.
 ENOUGH_GROUPS = 5  # For a class.
 WIDE, NOTABLE, WORTHWHILE = 0.2, 0.05, 0.015  # An interval, a gap between two estimates, and a gain.
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
-
-    def beside(self, easier: "Estimate") -> "Estimate":
-        """With the estimate for known scenes. New scenes may differ even more than the training ones do."""
-        gap = max(0.0, easier.value - self.value)
-        return Estimate(self.value, max(0.0, self.low - gap / 2), max(self.high, easier.high))
 
 
 def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, scenes: Names) -> Scores:
     """`scores` of the labelled images, with their accuracies and intervals made into estimates."""
     plain, balanced = _estimates(found, decision)
     groups, advice = setup.data.splits.groups, []
+    if unjudged := len(setup.data.splits.parts["train"]) - len(found.labels):
+        advice.append(
+            f"{unjudged} of the {unjudged + len(found.labels)} labels can't judge the model, since they were "
+            "taken from its guesses, its backbone has learnt them or they are alone in their class."
+        )
     if len(found.pool_logits):
         advice.append(
             f"On the labelled images alone it gets {scores.accuracy:.1%}. The estimate also counts its "
-            f"confidence on the {len(found.pool_logits)} unlabelled ones, since suggested images are harder "
+            f"confidence on the {len(found.pool_logits)} others, since suggested images are harder "
             "than most."
         )
     if scenes != groups and (by_group := on_folds(setup, groups)):
@@ -61,24 +48,7 @@ def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, 
 
 
 def _estimates(found: OnFolds, decision: Decision) -> list[Estimate]:
-    """Of accuracy and of balanced accuracy."""
-    target, count = decision.target, len(found.labels)
-    guesses = target.indicators(decision.answer_from(torch.cat([found.logits, found.pool_logits])).encoded)
-    truth = target.indicators(found.labels).float()
-    if len(found.pool_logits):
-        temperature = target.fit_temperature(found.logits, found.labels)
-        truth = torch.cat([truth, target.activate(found.pool_logits / temperature)])
-    right, judged = truth * guesses, target.count(found.labels) > 0
-    values = {
-        "accuracy": right.sum(1).double().sum() / len(truth),
-        "balanced_accuracy": (right.sum(0) / truth.sum(0))[judged].mean(),
-    }
-    estimates, hits = [], right[:count].sum(1).tolist()
-    for metric, value in values.items():
-        worth = effective_size(hits, weights_of(metric, found.labels.tolist()), found.groups)
-        share = min(1.0, value.item())
-        estimates.append(Estimate(share, *wilson_interval(share, worth / (1 + count / NEW_IMAGES))))
-    return estimates
+    return estimate(decision, found.logits, found.labels, found.groups, found.pool_logits)
 
 
 def _about_labels(found: OnFolds, plain: Estimate, setup: Setup, scenes: Names) -> list[str]:

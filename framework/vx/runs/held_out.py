@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from vx.data.dataset import Sample
@@ -33,7 +34,9 @@ class OnSplit(HeldOut):
 
 @dataclass(frozen=True)
 class OnFolds(HeldOut):
-    pool_logits: Tensor  # For the unlabelled images, if the stage embeds them.
+    pool_logits: (
+        Tensor  # For images whose labels came from a model, and any unlabelled ones that are embedded.
+    )
     lone_classes: list[str]
 
 
@@ -51,7 +54,9 @@ def on_folds(setup: Setup, names: Names, halved: bool = False) -> OnFolds | None
     data = setup.data
     samples, model = data.splits.parts["train"], setup.strategy.model
     groups = [names[sample] for sample in samples]
-    folds = Folds([data.target.classes_in(str(sample.label)) for sample in samples], groups)
+    own = torch.from_numpy(data.target.encode([sample.own_label for sample in samples]))
+    aided = (~data.target.is_labeled(own)).nonzero().flatten().tolist()
+    folds = Folds([data.target.classes_in(str(sample.label)) for sample in samples], groups, set(aided))
     learnt = {
         group
         for sample, group in names.items()
@@ -74,10 +79,10 @@ def on_folds(setup: Setup, names: Names, halved: bool = False) -> OnFolds | None
         data.remark(f"'{setup.stage.name}' is judged only on the labels that its backbone wasn't trained on.")
     return OnFolds(
         [samples[row] for row in rows],
-        setup.strategy.task.labeled.labels[rows],
+        own[rows],
         logits[rows],
         [groups[row] for row in rows],
-        logits[len(samples) :],
+        torch.cat([logits[aided], logits[len(samples) :]]),
         folds.lone_classes,
     )
 

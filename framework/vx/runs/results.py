@@ -76,7 +76,7 @@ class RunResult:
 
     def title(self, split: str) -> str:
         if split == "cross_validation":
-            return "Cross-validated estimate"
+            return "Estimated accuracy"
         return f"{split.title()} {'kNN accuracy' if self.scored_by == 'knn' else 'accuracy'}"
 
     def describe_costs(self) -> list[str]:

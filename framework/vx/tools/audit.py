@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 from vx.components.registry import datasets
@@ -21,10 +20,13 @@ from vx.recipe.load import load_recipe
 from vx.recipe.overrides import Overrides
 from vx.tools.plain_results import ReturnsJson
 from vx.workspace.backbone import open_encoder
+from vx.workspace.catalogue import Catalogue
+from vx.workspace.doubts import MIN_PER_CLASS
 from vx.workspace.findings import Findings, examine
-from vx.workspace.workspace import MIN_PER_CLASS, Workspace
+from vx.workspace.problems import KINDS, Problem, problems_in
+from vx.workspace.workspace import Workspace
 
-SHOWN = 100  # Findings of each kind on the page.
+SHOWN, OF_A_GROUP = 60, 4  # Findings of each kind on the page, and pictures of one.
 
 
 @ReturnsJson
@@ -68,11 +70,11 @@ def audit(
     labelled = dataset.train + dataset.validation + dataset.test
     counts = dataset.label_kind().tally(sample.label for sample in labelled)
     encoder = _encoder(counts, model, device, notes) if check_labels else None
-    workspace = Workspace(dataset.samples(), encoder, dataset.target)
-    for sample in dataset.unlabeled:  # Their labels only measure pseudo-labels.
-        workspace.label(sample, None)
-    findings = examine(dataset, workspace, encoder is not None, notes, str(page.path))
-    _write_page(findings, workspace.samples, page, Path(target))
+    workspace = Workspace(Catalogue.read(dataset.samples(), encoder), dataset.target)
+    workspace.labels = {sample: str(sample.label) for sample in labelled}
+    splits = {sample: split for split, samples in dataset.parts().items() for sample in samples}
+    findings = examine(splits, workspace, {s for s in splits if s.is_reviewed}, notes, str(page.path))
+    _write_page(findings, splits, page, Path(target))
     return findings
 
 
@@ -106,26 +108,28 @@ def _default_page(target: Path) -> Path:
     return (cache_dir() if inside else Path()) / "audit.html"
 
 
-def _write_page(findings: Findings, samples: Iterable[Sample], out: Output, target: Path) -> None:
-    # A group that is one set of duplicates is already on the page.
-    listed = {tuple(group) for group in findings.exact_duplicates + findings.near_duplicates}
-    kinds = {
-        "conflicting_labels": findings.conflicting_labels,
-        "leaks": findings.leaks,
-        "exact_duplicates": findings.exact_duplicates,
-        "near_duplicates": findings.near_duplicates,
-        "other_groups": [group for group in findings.groups if tuple(group) not in listed],
+def _write_page(findings: Findings, splits: dict[Sample, str], out: Output, target: Path) -> None:
+    problems = problems_in(findings)
+    by_kind = {kind: [problem for problem in problems if problem.kind == kind] for kind in KINDS}
+    shown = {file for problem in problems for file in problem.files}
+    groups = ([entry.file for entry in group] for group in findings.groups)
+    others = [Problem("groups", files) for files in groups if not shown.issuperset(files)]
+    names = {
+        file
+        for some_problems in (*by_kind.values(), others)
+        for problem in some_problems[:SHOWN]
+        for file in problem.files[:OF_A_GROUP]
     }
-    names = {entry.file for groups in kinds.values() for group in groups[:SHOWN] for entry in group[:6]}
-    names |= {suspect.file for suspect in (findings.wrong_labels or [])[:SHOWN]}
-    chosen = [sample for sample in samples if sample.name in names]
-    previews = dict(zip((sample.name for sample in chosen), thumbnails(chosen), strict=True))
+    chosen = [sample for sample in splits if sample.name in names]
     write_page(
         out,
         "audit.html",
         name=target.resolve().name,
         found=findings,
-        sets=kinds,
-        pictures=previews,
+        kinds=KINDS,
+        problems=by_kind,
+        other_groups=others,
+        images={s.name: (s.label, splits[s], url) for s, url in zip(chosen, thumbnails(chosen), strict=True)},
         limit=SHOWN,
+        of_a_group=OF_A_GROUP,
     )

@@ -1,12 +1,14 @@
 """What is wrong with a dataset."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from vx.data.dataset import Dataset, Sample, natural
+from vx.data.dataset import Sample, natural
+from vx.data.quality import dark_and_blurred
 from vx.data.splits import HELD_OUT
+from vx.workspace.doubts import strangers, wrong_labels
 from vx.workspace.workspace import Workspace
 
 
@@ -40,7 +42,11 @@ class Findings:
     conflicting_labels: list[list[Entry]]
     groups: list[list[Entry]]
     leaks: list[list[Entry]]
-    wrong_labels: list[Suspect] | None  # None if they weren't checked.
+    dark: list[Entry]
+    blurred: list[Entry]
+    wrong_labels: list[Suspect] | None  # None if they weren't checked, as for the next.
+    no_class: list[Entry] | None
+    reviewed: list[str]  # Files that a person has looked at and kept.
     notes: list[str]
     page: str
 
@@ -49,42 +55,51 @@ class Findings:
 
 
 def examine(
-    dataset: Dataset, workspace: Workspace, check_labels: bool, notes: list[str], page: str
+    splits: Mapping[Sample, str],
+    workspace: Workspace,
+    reviewed: Set[Sample],
+    notes: list[str],
+    page: str = "",
 ) -> Findings:
-    entries = {
-        sample: Entry(sample.name, split, None if split == "unlabeled" else sample.label)
-        for split, samples in dataset.parts().items()
-        for sample in samples
-    }
+    """Of the images in `splits`. The catalogue must be surveyed; with an encoder, the labels are checked."""
+    catalogue, tally = workspace.catalogue, workspace.target.tally
+    assert catalogue.likeness and catalogue.pixels
+    entries = {s: Entry(s.name, split, workspace.labels.get(s) or None) for s, split in splits.items()}
 
     def listed(sets: Iterable[list[Sample]]) -> list[list[Entry]]:
-        return [[entries[sample] for sample in members] for members in sets if len(members) > 1]
+        found = ([entries[s] for s in members if s in entries] for members in sets if len(members) > 1)
+        return [members for members in found if len(members) > 1]
+
+    def singly(samples: Iterable[Sample]) -> list[Entry]:
+        return [entries[sample] for sample in samples if sample in entries and sample not in reviewed]
 
     by_group: defaultdict[str, list[Sample]] = defaultdict(list)
-    for sample, group in workspace.groups.items():
-        by_group[group].append(sample)
-    likeness, groups = workspace.likeness, listed(by_group.values())
+    for sample in catalogue.pixels.keys:
+        by_group[catalogue.groups[sample]].append(sample)
+    likeness, groups = catalogue.likeness, listed(by_group.values())
     identical = {members[0]: members for members in likeness.same_pixels()}
-    tally = dataset.label_kind().tally
     counts = {
-        split: tally(sample.label for sample in dataset.parts()[split])
+        split: tally(entry.label for entry in entries.values() if entry.split == split)
         for split in ("train", "validation", "test")
     }
-    sizes = counts["train"] or counts["validation"] + counts["test"]
-    suspects = None
-    if check_labels:
+    sizes, images = counts["train"] or counts["validation"] + counts["test"], Counter(splits.values())
+    suspects = no_class = None
+    if catalogue.encoder:
         suspects = [
-            Suspect(**vars(entries[d.sample]), suggested=d.suggested, confidence=d.confidence)
-            for d in workspace.doubts()
+            Suspect(**vars(entry), suggested=doubt.suggested, confidence=doubt.confidence)
+            for doubt in wrong_labels(workspace)
+            for entry in singly([doubt.sample])
         ]
+        no_class = singly(strangers(workspace))
+    dark, blurred = dark_and_blurred(catalogue.pixels.keys, catalogue.pixel_range)
     return Findings(
-        images={split: len(samples) for split, samples in dataset.parts().items()},
+        images={split: images[split] for split in ("train", "validation", "test", "unlabeled")},
         classes={
             name: {split: each[name] for split, each in counts.items()}
             for name in sorted(set().union(*counts.values()), key=natural)
         },
         imbalance=max(sizes.values()) / min(sizes.values()) if sizes else None,
-        unreadable=[BadFile(sample.name, why) for sample, why in workspace.pixels.unreadable.items()],
+        unreadable=[BadFile(s.name, why) for s, why in catalogue.unreadable.items() if s in entries],
         exact_duplicates=listed(identical.values()),
         near_duplicates=listed(
             members for members in likeness.same_thing() if members != identical[members[0]]
@@ -94,7 +109,11 @@ def examine(
         ],
         groups=sorted(groups, key=len, reverse=True),
         leaks=[group for group in groups if _is_a_leak({entry.split for entry in group})],
+        dark=singly(dark),
+        blurred=singly(blurred),
         wrong_labels=suspects,
+        no_class=no_class,
+        reviewed=sorted(sample.name for sample in reviewed),
         notes=notes,
         page=page,
     )

@@ -1,171 +1,161 @@
-"""A folder's images, features and labels in memory."""
+"""A folder's labels in memory, and the model that they give."""
 
+from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from vx.arrays import Floats
+from vx.arrays import Floats, Rows
 from vx.data.dataset import Sample, natural
-from vx.data.groups import Likeness
-from vx.data.pixels import PixelCache
 from vx.inference.blend import MAX_GRAPH, Blend, BlendedHead
 from vx.inference.decision import Decision, linear_head
-from vx.inference.encoder import Encoder
-from vx.inference.folds import Folds
-from vx.inference.spaces import LAST
 from vx.targets.target import Target, target_named
+from vx.workspace.catalogue import Catalogue
 from vx.workspace.choosing import choose, importance, similarity
 
-CHEAP_SIZE = 32  # Enough to find unreadable files and copies.
-DOUBT_PENALTY = 0.1
-MIN_PER_CLASS = 5  # With fewer, the other images of a class say too little about one of them.
-ODDS = 6  # How many times likelier than the given label another answer has to be.
+MOST_TAUGHT = 600  # A refit learns from about this many labels at most, which bounds its time.
+NEWEST, OF_EACH_CLASS = 100, 4  # These are always among them.
+FEW_LABELS = 150  # With more, the unlabelled images aren't worth the wait for a new graph.
+GROWTH = 1.5  # While images arrive, the graph is made again each time that they grow so.
 
 
-@dataclass(frozen=True)
-class Doubt:
-    sample: Sample
-    suggested: str
-    confidence: float
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """As many images as a Blend can compare in pairs."""
+
+    rows: dict[Sample, int]
+    blend: Blend
+    drawn_from: list[Sample]
 
 
 class Workspace:
-    """Images are embedded once, when they are first needed. With no encoder, it knows only pixels."""
-
-    def __init__(
-        self, samples: Sequence[Sample], encoder: Encoder | None, target_name: str = "one_class"
-    ) -> None:
-        self._encoder, self._target_name = encoder, target_name
-        self.pixels = PixelCache(samples, encoder.size if encoder else CHEAP_SIZE)
-        self.samples = list(self.pixels.keys)  # The readable ones.
-        # A blank label stands for an image that has been asked for, and not yet answered.
-        self.labels = {sample: sample.label for sample in self.samples if sample.label}
-        self._features: dict[Sample, Floats] = {}
-        self._latest: tuple[list[Sample], Blend] | None = None
-
-    @cached_property
-    def likeness(self) -> Likeness:
-        return Likeness(self.samples, self.pixels)
-
-    @cached_property
-    def groups(self) -> dict[Sample, str]:
-        return self.likeness.groups()
+    def __init__(self, catalogue: Catalogue, target_name: str = "one_class") -> None:
+        self.catalogue, self._target_name = catalogue, target_name
+        # The newest come last. A blank label stands for an image that mustn't be asked for.
+        self.labels = {sample: sample.label for sample in catalogue.samples if sample.label}
+        self.confirmed: Set[Sample] = set()  # They agreed with a model's guess, so they teach least.
+        self.hidden: Set[Sample] = set()  # Held out or excluded: no model learns from them.
+        self._graph: Graph | None = None
+        self._head: tuple[object, BlendedHead | None] = None, None  # With what it was fitted on.
 
     @property
     def target(self) -> Target:
         """With the classes that have labels so far."""
         kind = target_named(self._target_name, [])
-        return target_named(self._target_name, sorted(kind.tally(self.labels.values()), key=natural))
+        return target_named(self._target_name, sorted(kind.tally(set(self.labels.values())), key=natural))
 
     def label(self, sample: Sample, label: str | None) -> None:
         """None makes the image a candidate again."""
-        if label is None:
-            self.labels.pop(sample, None)
-        else:
+        self.labels.pop(sample, None)
+        if label is not None:
             self.labels[sample] = label
 
-    def features(self, samples: Sequence[Sample]) -> Floats:
-        assert self._encoder, "This workspace has no encoder."
-        if missing := [sample for sample in samples if sample not in self._features]:
-            found = self._encoder.features(self._in_range, [self.pixels.keys[sample] for sample in missing])
-            self._features.update(zip(missing, found, strict=True))
-        rows = [self._features[sample] for sample in samples]
-        return np.stack(rows) if rows else np.zeros((0, self._encoder.width), np.float32)
-
     def refit(self) -> Decision | None:
-        """The default head on `features` from the labels so far, or None until two classes have one."""
+        """The default head from the labels so far, or None until two classes have one."""
         head = self._fit()
         return Decision(linear_head(head.weight, head.bias), self.target) if head else None
 
     def next(self, count: int, seed: int = 0) -> list[Sample]:
         """The images most worth a label: one for each thing, or for each picture if those run out."""
-        for sets in (self.likeness.same_thing(), self.likeness.same_picture()):
-            candidates = {members[0] for members in sets if self.labels.keys().isdisjoint(members)}
-            if len(candidates) >= count:
+        for leaders in self.catalogue.leaders:
+            if len(candidates := self._candidates(leaders)) >= count:
                 break
         if len(candidates) <= count:
-            return [sample for sample in self._order if sample in candidates]
-        head, random = self._fit(), np.random.default_rng(seed)
+            return candidates
+        random, free = np.random.default_rng(seed), dict.fromkeys(candidates)
+        self._graph_for(free.keys(), min(count, MAX_GRAPH // 4))
+        head = self._fit()
         chosen: list[Sample] = []
-        while len(chosen) < count:  # Each turn looks at a sample, which bounds its time.
-            taken = self.labels.keys() | chosen
-            samples, blend = self._sample(taken, MAX_GRAPH // 2, candidates)
+        while turn := min(count - len(chosen), MAX_GRAPH // 4):  # Each looks at a sample, to bound its time.
+            graph = self._graph_for(free.keys(), turn, chosen)
+            samples, blend = list(graph.rows), graph.blend
             # Random weights give each seed its own picks, and cost no accuracy.
             weights = random.standard_exponential(len(samples), np.float32)
             if head:
                 answers = Decision(linear_head(head.weight, head.bias), self.target).answer(blend.features)
                 weights *= importance(answers.probabilities, self.target.uncertainty(answers.probabilities))
-            is_taken = np.array([sample in taken for sample in samples])
-            is_free = np.array([sample in candidates for sample in samples]) & ~is_taken
+            taken = {*chosen, *self.teaching(self.labels)}
+            is_taken, is_free = (np.array([s in some for s in samples]) for some in (taken, free))
             kernel = similarity(blend.smoothed, head.by_space if head else {})
-            picks = choose(kernel, weights, is_taken, is_free, min(count - len(chosen), MAX_GRAPH // 4))
-            chosen += [samples[position] for position in picks]
+            for position in choose(kernel, weights, is_taken, is_free, turn):
+                chosen.append(samples[position])
+                del free[samples[position]]
         return chosen
 
-    def doubts(self) -> list[Doubt]:
-        """Images that a head fitted on the other groups firmly disagrees with, surest first."""
-        target = self.target
-        common = {name for name, size in target.tally(self.labels.values()).items() if size >= MIN_PER_CLASS}
-        samples = [
-            sample for sample, label in self.labels.items() if label and common & target.classes_in(label)
-        ]
-        folds = Folds([target.classes_in(self.labels[s]) for s in samples], [self.groups[s] for s in samples])
-        if not folds.judged:
-            return []
-        assert self._encoder
-        features = self.features(samples)[:, : self._encoder.parts[LAST]]
-        labels = target.encode([self.labels[sample] for sample in samples])
-        trusted = np.ones(len(samples), bool)
+    def teaching(self, labels: dict[Sample, str]) -> list[Sample]:
+        """Those of `labels` that a head learns from."""
+        usable = [s for s in labels if s not in self.hidden and self.catalogue.has_features(s)]
+        if len(usable) <= MOST_TAUGHT:
+            return usable
+        chosen = dict.fromkeys([s for s in usable if s not in self.confirmed][-NEWEST:])
+        mixed = [s for s in self.catalogue.samples if s in labels and s not in self.hidden]
+        mixed.sort(key=self.confirmed.__contains__)
+        met = Counter[str]()
+        for sample in mixed:
+            if met[labels[sample]] < OF_EACH_CLASS and len(chosen) < 2 * MOST_TAUGHT:
+                met[labels[sample]] += 1
+                chosen[sample] = None
+        rest = [sample for sample in mixed if sample not in chosen]
+        return [*chosen, *rest[: max(0, MOST_TAUGHT - len(chosen))]]
 
-        def fit(fold: int) -> Decision:
-            outside = folds.outside(fold, folds.groups)
-            rows = outside & trusted if (outside & trusted).any() else outside
-            return Decision(
-                linear_head(*target.fit(features[rows], labels[rows], DOUBT_PENALTY, True)), target
-            )
+    def blend_for(self, samples: Sequence[Sample]) -> tuple[Blend, Rows]:
+        """One that holds these labelled images, and their rows in it."""
+        graph = self._graph_for(frozenset(), 0)
+        if len(samples) <= FEW_LABELS and not all(sample in graph.rows for sample in samples):
+            self._graph = None
+            graph = self._graph_for(frozenset(), 0, samples)
+        if all(sample in graph.rows for sample in samples):
+            return graph.blend, np.array([graph.rows[sample] for sample in samples])
+        return self._blend(samples), np.arange(len(samples))
 
-        for _ in range(2):  # The second heads are fitted without the first ones' suspects.
-            logits = folds.logits(features, fit)
-            doubt = target.doubt(logits, labels)
-            trusted = doubt < np.log(ODDS)
-        answers, confidence = target.decide(target.activate(logits))
-        names = target.decode(answers)
-        suspects = sorted((row for row in folds.judged if not trusted[row]), key=lambda row: -doubt[row])
-        return [Doubt(samples[row], names[row], round(confidence[row].item(), 4)) for row in suspects]
+    def pool(self) -> list[Sample]:
+        """A sample of all the images, labelled or not."""
+        return list(self._graph_for(frozenset(), 0).rows)
+
+    def similarity_to(self, example: Sample, samples: Sequence[Sample]) -> Floats:
+        """It changes nothing, so any thread may ask."""
+        spaces = self._blend(self.catalogue.samples[:MAX_GRAPH]).spaces
+        direction = spaces.directions(self.catalogue.features([example]))[0]
+        return self.catalogue.apply(lambda features: spaces.directions(features) @ direction, samples)
+
+    def _candidates(self, leaders: dict[Sample, Sample]) -> list[Sample]:
+        """The first image of each set in which none has been asked for."""
+        met = {leaders.get(sample, sample) for sample in (*self.labels, *self.hidden)}
+        return [s for s in self.catalogue.samples if s not in met and leaders.get(s, s) is s]
 
     def _fit(self) -> BlendedHead | None:
-        target, known = self.target, {sample for sample, label in self.labels.items() if label}
-        if len(target.classes) < 2:
+        known = {sample: label for sample, label in self.labels.items() if label}
+        labels = {sample: known[sample] for sample in self.teaching(known)}
+        target = self.target
+        if len(target.tally(labels.values())) < 2:
             return None
-        samples, blend = self._sample(known, len(known))
-        rows = [row for row, sample in enumerate(samples) if sample in known]
-        indicators = target.indicators(target.encode([self.labels[samples[row]] for row in rows]))
-        return blend.fit(np.array(rows), indicators, [self.groups[samples[row]] for row in rows])
+        blend, rows = self.blend_for(list(labels))
+        key = labels, target.classes, self._graph
+        if self._head[0] != key:
+            indicators = target.indicators(target.encode(list(labels.values())))
+            self._head = key, blend.fit(rows, indicators, [self.catalogue.groups[s] for s in labels])
+        return self._head[1]
 
-    def _sample(
-        self, needed: Set[Sample], most: int, preferred: Set[Sample] = frozenset()
-    ) -> tuple[list[Sample], Blend]:
-        """The `most` first of the needed images, then others while a graph has room. The last one is kept."""
-        members = set([sample for sample in self._order if sample in needed][:most])
-        others = sorted((s for s in self._order if s not in needed), key=lambda s: s not in preferred)
-        if len(self.samples) <= MAX_GRAPH:
-            members = set(self.samples)
-        members.update(others[: max(0, MAX_GRAPH - len(members))])
-        samples = [sample for sample in self._order if sample in members]
-        if not self._latest or self._latest[0] != samples:
-            assert self._encoder
-            self._latest = samples, Blend(self.features(samples), self._encoder.parts)
-        return self._latest
+    def _graph_for(self, free: Set[Sample], room: int, needed: Sequence[Sample] = ()) -> Graph:
+        """The last one is kept while `room` of the `free` images are in it."""
+        graph, samples = self._graph, self.catalogue.samples
+        if graph and graph.drawn_from is not samples:
+            is_complete = self.catalogue.likeness is not None
+            if is_complete or len(graph.drawn_from) * GROWTH <= min(len(samples), 2 * MAX_GRAPH):
+                graph = None
+        if graph and sum(sample in free for sample in graph.rows) >= room:
+            return graph
+        usable = [sample for sample in samples if sample not in self.hidden]
+        members = dict.fromkeys([*needed, *self.teaching(self.labels)][: MAX_GRAPH // 2])
+        others = sorted((s for s in usable if s not in members), key=lambda sample: sample not in free)
+        members |= dict.fromkeys(others[: MAX_GRAPH - len(members)])
+        ordered = list(dict.fromkeys([*(sample for sample in usable if sample in members), *members]))
+        self._graph = Graph(
+            {sample: row for row, sample in enumerate(ordered)}, self._blend(ordered), samples
+        )
+        return self._graph
 
-    @cached_property
-    def _order(self) -> list[Sample]:
-        """Random, and the same whatever the files are called."""
-        return sorted(self.samples, key=self.pixels.keys.__getitem__)
-
-    @cached_property
-    def _in_range(self) -> PixelCache:
-        """Deep images are read on the encoder's own range if it has one, and else on one for all of them."""
-        own = self._encoder.pixel_range if self._encoder else "image"
-        return self.pixels.in_range(self.pixels.range_of(self.samples) if own == "image" else own)
+    def _blend(self, samples: Sequence[Sample]) -> Blend:
+        assert self.catalogue.encoder
+        return Blend(self.catalogue.features(samples), self.catalogue.encoder.parts)

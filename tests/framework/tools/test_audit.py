@@ -49,11 +49,13 @@ def test_wrong_labels_and_the_page(messy, trained, open_page):
     suspects = {image["file"]: image["suggested"] for image in found["wrong_labels"]}
     assert suspects == {"train/red/really-green.png": "green", "train/blue/two-labels.bmp": "red"}
     page = open_page(Path(found["page"]))
-    assert page.locator("#leaks img").count() == page.locator("#wrong_labels img").count() == 2
+    assert page.locator("#leaks img").count() == 2 and page.locator("img[alt$='two-labels.bmp']").count() == 1
+    page.click("#leaks img")
+    assert page.locator("#leaks img").first.bounding_box()["height"] > 500
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 
 def test_the_page_stays_out_of_the_dataset(messy, monkeypatch):
     monkeypatch.chdir(messy)
-    assert "Exact duplicates: 2" in cli("audit", ".", "--quick").out
+    assert "Exact duplicates: 1" in cli("audit", ".", "--quick").out
     assert not Path("audit.html").exists()

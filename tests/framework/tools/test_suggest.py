@@ -58,28 +58,6 @@ def test_a_second_file_gets_the_first_ones_labels(folder, trained):
         vx.suggest(folder, 2, labels="first.csv", out="second.csv", model=trained)
 
 
-def test_the_page_labels_from_the_keyboard_and_saves_the_csv(folder, trained, open_page):
-    picture(0, 500).save(folder / "=<b>'x\".png")
-    Path("labels.csv").write_text(
-        'file,label,note\n"\'=<b>\'x"".png",</script>猫,keep me\n', encoding="utf-8"
-    )
-    made = vx.suggest(folder, 6, model=trained)
-    page = open_page(made.page)
-    page.keyboard.type('Red rose\n1\n=a, "b"\nre')
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    page.reload()
-    assert page.inner_text("#progress") == "Image 3 of 6; 4 labelled"
-    page.keyboard.type("RED ROSE")
-    with page.expect_download() as saving:
-        page.keyboard.press("Control+s")
-    saving.value.save_as(saving.value.suggested_filename)
-    labels = {s.name: s.label for s in vx.read_folder(folder, labels=Path("labels.csv")).train}
-    typed = ["Red rose", "</script>猫", "Red rose", '=a, "b"', "Red rose"]
-    assert labels == dict(zip(made.files, typed, strict=False)) | {"=<b>'x\".png": "</script>猫"}
-    assert ",\"'=a" in Path("labels.csv").read_text(encoding="utf-8")
-
-
 def test_init_fits_the_recipe_to_the_folder(photos, folder, monkeypatch):
     assert "vx suggest" in cli("init", folder).err
     encoder_only = vx.init(folder, out="sub/encoder.toml", pretrained=False)
@@ -147,11 +125,10 @@ def test_suggest_reads_a_folder_as_every_command_does(trained):
     assert not any("/" in file for file in vx.suggest("mixed", 99, out="more.csv", model=trained).files)
 
 
-def test_a_file_with_no_column_to_type_in_is_only_read(folder, trained):
-    Path("ticks.csv").write_text("file,blue,red\nblue_0.png,1,0\nred_0.png,0,1\n")
+def test_a_file_that_is_no_csv_is_only_read(folder, trained):
+    Path("list.csv").write_text("blue_0.png blue\nred_0.png red\n")
     assert (
-        "--out"
-        in cli("suggest", folder, "--count", 2, "--labels", "ticks.csv", "--model", trained.folder).err
+        "--out" in cli("suggest", folder, "--count", 2, "--labels", "list.csv", "--model", trained.folder).err
     )
-    vx.suggest(folder, 2, labels="ticks.csv", out="new.csv", model=trained)
+    vx.suggest(folder, 2, labels="list.csv", out="new.csv", model=trained)
     assert [row["label"] for row in read_csv("new.csv")] == ["blue", "red", "", ""]

@@ -7,6 +7,7 @@ from vx.arrays import unit_rows
 from vx.inference.spaces import OBJECTS
 from vx.workspace import workspace
 from vx.workspace.backbone import open_encoder
+from vx.workspace.catalogue import Catalogue
 from vx.workspace.choosing import NOISE, choose, similarity
 
 
@@ -45,7 +46,7 @@ def test_a_folder_too_large_for_one_graph_is_sampled_in_turns(trained, monkeypat
     monkeypatch.setattr(workspace, "MAX_GRAPH", 24)
     samples = vx.read_folder(write_photos("photos", 25, flat=True).absolute()).unlabeled
     space, truth = (
-        workspace.Workspace(samples, open_encoder(trained)),
+        workspace.Workspace(Catalogue.read(samples, open_encoder(trained))),
         {s: s.name.split("_")[0] for s in samples},
     )
     for count in (9, 30, 30):
@@ -53,4 +54,4 @@ def test_a_folder_too_large_for_one_graph_is_sampled_in_turns(trained, monkeypat
         assert len(set(chosen)) == count and space.labels.keys().isdisjoint(chosen)
         for sample in chosen:
             space.label(sample, truth[sample])
-    assert space.refit().answer(space.features(samples)).labels == list(truth.values())
+    assert space.refit().answer(space.catalogue.features(samples)).labels == list(truth.values())

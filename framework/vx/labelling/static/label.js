@@ -1,0 +1,119 @@
+// Label: one image at a time, the most useful first.
+
+import { call } from "./api.js";
+import { isTyping } from "./classes.js";
+import { showSimilar } from "./confirm.js";
+import { $, draw, key, percent, plural, toast } from "./dom.js";
+import { changeOf, decide, entryOf, store } from "./store.js";
+import { preload, Viewer } from "./viewer.js";
+
+const AHEAD = 2; // These keep their turn, so that they are loaded when it comes.
+const BLIND_EVERY = 5;
+
+const viewer = new Viewer($("viewer"));
+let lineup = [], isBlind = false;
+// How many labels in a row have leant on guesses. While that goes on, the corrections among them are no fair
+// sample either, and only the images that come with no guess can judge the model.
+let leaning = 0;
+
+const isOpen = ({ label, review }) => !label && review !== "skipped" && review !== "excluded";
+const guess = () => isBlind || lineup[0]?.entry.source ? null : lineup[0]?.guess;
+
+function refresh() {
+  const { queue, showing } = store.state, before = lineup[0];
+  const news = new Map([...showing, ...queue].map((item) => [item.file, item]));
+  // A guess that is on the screen stays, since Enter may be on its way.
+  const update = (item, turn) => {
+    const { entry, guess, confidence } = news.get(item.file) ?? item;
+    return turn === 0 && item.guess ? { ...item, entry } : { ...item, entry, guess, confidence };
+  };
+  const kept = lineup.slice(0, 1 + AHEAD).map(update);
+  const fresh = queue.filter((item) => !kept.some(({ file }) => file === item.file));
+  lineup = [...kept, ...fresh].filter((item) => isOpen(entryOf(item)) || (item === kept[0] && isTyping()));
+  if (lineup[0]?.file !== before?.file) isBlind = leaning > 0 && leaning % BLIND_EVERY === 0;
+}
+
+function render() {
+  refresh();
+  const [item] = lineup, { skipped, model, classes } = store.state;
+  $("viewer").hidden = $("label-bar").hidden = !item;
+  $("label-end").hidden = Boolean(item) || store.unsaved.length > 0;
+  Object.assign($("again"), {
+    hidden: !skipped,
+    textContent: `Go back to the ${plural(skipped, "skipped image")}`,
+  });
+  if (!item) return;
+  if (viewer.item?.file !== item.file) viewer.show(item);
+  lineup.slice(1, 1 + AHEAD).forEach(preload);
+  $("accept").hidden = !guess();
+  $("no-guess").hidden = Boolean(guess());
+  draw(
+    $("accept"),
+    [item.guess, item.confidence],
+    () => [`${item.guess}? ${percent(item.confidence)} `, key("Enter")],
+  );
+  let why = "Guesses come once two classes have a label.";
+  if (isBlind) why = "No guess for this one, so that it can judge the model.";
+  else if (item.entry.source) why = "You turned down its guess for this one.";
+  else if (classes.filter(({ count }) => count).length > 1) why = model.doing ? "No guess yet." : "";
+  $("no-guess").textContent = why;
+}
+
+function settle(cells, text) {
+  const item = lineup.shift();
+  if (!item) return;
+  isBlind = leaning > 0 && leaning % BLIND_EVERY === 0;
+  decide({ changes: [changeOf(item, cells)], text: `${item.file} ${text}`, item });
+}
+
+function pick(label) {
+  if (!lineup.length) return;
+  let source = lineup[0].entry.source;
+  if (label === guess()) leaning = 0;
+  else if (leaning && guess()) source = "corrected";
+  if (leaning) leaning += 1;
+  settle({ label, source }, `is ${label}`);
+}
+
+function accept() {
+  const label = guess();
+  if (!label) return;
+  leaning += 1;
+  settle({ label, source: "confirmed" }, `is ${label}`);
+}
+
+const skip = () => settle({ review: "skipped" }, "was skipped");
+const exclude = () => settle({ review: "excluded" }, "was left out");
+const more = () => lineup.length && showSimilar(lineup[0]);
+
+async function unskip() {
+  try {
+    const { items } = await call("skipped");
+    decide({
+      changes: items.map((item) => changeOf(item, { review: "" })),
+      text: "going back to skipped images",
+    });
+  } catch (error) {
+    toast(error.message);
+  }
+}
+
+for (const [id, action] of Object.entries({ accept, skip, exclude, more, again: unskip })) {
+  $(id).onclick = action;
+}
+
+store.addEventListener("undo", ({ detail: { item } }) => {
+  if (item) lineup = [item, ...lineup.filter(({ file }) => file !== item.file)];
+});
+
+export default {
+  render,
+  pick,
+  chosen: guess,
+  showing: () => lineup.slice(0, 1 + AHEAD),
+  press(name) {
+    const action = { "Enter": accept, " ": skip, "Delete": exclude, ".": more }[name];
+    action?.();
+    return Boolean(action) || (lineup.length > 0 && viewer.press(name));
+  },
+};
