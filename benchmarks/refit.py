@@ -41,7 +41,7 @@ def wait_for(is_ready):
 def time_refits(folder):
     began, labels = time.perf_counter(), Path(tempfile.mkdtemp()) / "labels.csv"
     ledger = Ledger(labels, lambda file: read_in_full(folder, file, layout="flat"), None)
-    session = Session(folder, ledger, lambda: Encoder(StandIn()), [])
+    session = Session(folder, ledger, lambda: (None, Encoder(StandIn())), [])
     session.state()
     cells, assistant = [f"{time.perf_counter() - began:.1f}"], session.assistant
     wait_for(lambda: not assistant.doing)

@@ -39,6 +39,19 @@ def write_photos(root, per_class=12, classes=CLASSES, start=0, flat=False):
     return Path(root)
 
 
+def write_tagged(root, count):
+    """Each colour that an image is rich in is one of its tags. It also writes labels.csv."""
+    Path(root).mkdir()
+    random, labels = np.random.default_rng(0), {}
+    for number in range(count):
+        has = random.random(3) < 0.45
+        patches = random.integers(0, 130, (5, 5, 3)) + 120 * has[::-1]
+        Image.fromarray(patches.astype(np.uint8)).resize((40, 32)).save(Path(root, f"{number}.png"))
+        labels[f"{number}.png"] = ";".join(np.compress(has, CLASSES)) or "(none)"
+    Path("labels.csv").write_text("file,label\n" + "".join(f"{n},{x}\n" for n, x in labels.items()))
+    return labels
+
+
 def tree(*names):
     """A folder with an image at each of these paths."""
     for name in names:

@@ -45,7 +45,9 @@ from .tools.audit import audit as audit
 from .tools.check import check as check
 from .tools.compare import compare as compare
 from .tools.embed import embed as embed
+from .tools.estimator import ImageClassifier as ImageClassifier
 from .tools.evaluate import evaluate as evaluate
+from .tools.explain import explain as explain
 from .tools.export import export as export
 from .tools.init import init as init
 from .tools.label import label as label

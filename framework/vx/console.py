@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,22 +16,22 @@ from rich.table import Table
 from rich.text import Text
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-PLAIN_SECONDS = 5.0
+PLAIN_SECONDS, NOTEBOOK_SECONDS = 5.0, 0.5
 NUMBER = re.compile(r"[-+\d.,%]*")
 
-# Under torchrun, only the first process speaks.
-stderr = Console(stderr=True, quiet=os.environ.get("RANK", "0") != "0")
-_is_quiet = ContextVar("is_quiet", default=False)
+# Under torchrun, only the first process speaks. In a notebook, rich would give each line a box of its own.
+stderr = Console(stderr=True, force_jupyter=False, quiet=os.environ.get("RANK", "0") != "0")
+_hidden = ContextVar("hidden", default="")
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """Show no progress from this thread."""
-    before = _is_quiet.set(True)
+def quietly(notes: bool = False) -> Iterator[None]:
+    """Show no progress from this thread, or else no notes."""
+    before = _hidden.set("notes" if notes else "progress")
     try:
         yield
     finally:
-        _is_quiet.reset(before)
+        _hidden.reset(before)
 
 
 def plain(text: object) -> str:
@@ -55,7 +56,8 @@ def wrapped(text: str, console: Console | None = None) -> str:
 
 def note(text: str, style: str = "") -> None:
     """Tell the user something, beside the progress display."""
-    stderr.print(Text(wrapped(text, stderr), style), soft_wrap=True)
+    if _hidden.get() != "notes":
+        stderr.print(Text(wrapped(text, stderr), style), soft_wrap=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -77,11 +79,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 @contextmanager
 def progress(title: str, total: float | None, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Show a bar with the time left while the block runs; the value advances it."""
-    if _is_quiet.get():
+    if _hidden.get() == "progress":
         yield lambda _: None
         return
     if not stderr.is_terminal:
-        yield _PlainProgress(title, total, done)
+        lines = _PlainProgress(title, total, done)
+        try:
+            yield lines
+        finally:
+            lines.close()
         return
     from rich import progress as bars
 
@@ -100,22 +106,33 @@ def progress(title: str, total: float | None, done: float = 0) -> Iterator[Calla
 
 
 class _PlainProgress:
-    """For a log file: a line now and then, more seldom as the work goes on."""
+    """For a log file: a line now and then, more seldom as the work goes on. A notebook gets one line."""
 
     def __init__(self, title: str, total: float | None, done: float) -> None:
         self.title, self.total, self.done, self.done_before = title, total, done, done
         self.began, self.due = time.monotonic(), PLAIN_SECONDS
+        self.is_in_notebook, self.width = "ipykernel" in sys.modules, 0
+        if self.is_in_notebook:
+            self.due = NOTEBOOK_SECONDS
+
+    def close(self) -> None:
+        if self.width:
+            stderr.file.write(f"\r{' ' * self.width}\r")
 
     def __call__(self, amount: float) -> None:
         self.done += amount
         if (seconds := time.monotonic() - self.began) < self.due:
             return
-        self.due = seconds + min(60, max(PLAIN_SECONDS, seconds / 4))
+        text = f"{self.title}: {self.done:,.0f} done"
         if self.total:
             left = seconds * (self.total - self.done) / (self.done - self.done_before)
-            note(f"{self.title}: {self.done / self.total:.0%}, {duration(max(0, left))} left")
+            text = f"{self.title}: {self.done / self.total:.0%}, {duration(max(0, left))} left"
+        if self.is_in_notebook:
+            self.due, self.width = seconds + NOTEBOOK_SECONDS, max(self.width, len(text))
+            print(f"\r{plain(text):<{self.width}}", end="\r", file=stderr.file, flush=True)
         else:
-            note(f"{self.title}: {self.done:,.0f} done")
+            self.due = seconds + min(60, max(PLAIN_SECONDS, seconds / 4))
+            note(text)
 
 
 def duration(seconds: float) -> str:

@@ -20,6 +20,7 @@ from vx.cli import (
     compare,
     embed,
     evaluate,
+    explain,
     export,
     init,
     label,
@@ -86,7 +87,7 @@ def cli(plugins: tuple[Path, ...]) -> None:
 for command in (
     *(audit.audit, suggest.suggest, label.label, init.init),
     *(check.check, preview.preview, run.run, compare.compare),
-    *(evaluate.evaluate, predict.predict, embed.embed, export.export, report.report),
+    *(evaluate.evaluate, predict.predict, explain.explain, embed.embed, export.export, report.report),
     *(list_, show.show, cache.cache_),
 ):
     cli.add_command(command)

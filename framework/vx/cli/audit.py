@@ -17,6 +17,7 @@ from vx.cli.options import (
     model_option,
     print_json,
     set_option,
+    tags_option,
 )
 from vx.console import print_table, wrapped
 
@@ -31,6 +32,7 @@ SHOWN = 5
 @labels_option
 @layout_option
 @label_column_option
+@tags_option
 @groups_option
 @device_option
 @set_option

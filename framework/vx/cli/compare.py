@@ -50,5 +50,7 @@ def compare(recipes: tuple[str, ...], settings: tuple[str, ...], as_json: bool, 
         for row in found.variants
     )
     ranked_on = found.ranked_on.replace("_", "-").capitalize()
-    print_table(("Recipe", "Labels", ranked_on, "95% interval", "Accuracy", "Balanced", "Test", "Time"), rows)
+    table = [("Recipe", "Labels", ranked_on, "95% interval", "Accuracy", "Balanced", "Test", "Time"), *rows]
+    header, *lines = (row[:4] + row[6:] if found.metric == "map" else row for row in table)
+    print_table([str(title) for title in header], lines)
     click.echo(wrapped("\n".join(["", found.method, *found.verdicts, f"The plots are in {found.page}"])))

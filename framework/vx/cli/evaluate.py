@@ -20,7 +20,7 @@ from vx.cli.options import (
 )
 from vx.console import print_table, wrapped
 from vx.errors import some
-from vx.targets.scores import Scores
+from vx.targets.scores import Scores, TagsScores
 
 MAX_MATRIX_CLASSES = 12
 
@@ -49,6 +49,9 @@ def evaluate(run: Path, folder: Path | None, as_json: bool, **options: Any) -> N
     if found.trained_on:
         title += ", flattered by the images that it was trained on"
     click.echo(wrapped(scores.describe(title)))
+    if scores.tags:
+        _print_tags(scores, scores.tags)
+        return
     if scores.top5_accuracy is not None:
         click.echo(f"  Top-5 accuracy: {percent(scores.top5_accuracy)}")
     if scores.auc is not None:
@@ -80,6 +83,16 @@ def evaluate(run: Path, folder: Path | None, as_json: bool, **options: Any) -> N
             for name, other in found.other_classes.items()
         )
         print_table(("Class", "Images", "Rejected", "Best guess"), taken)
+
+
+def _print_tags(scores: Scores, tags: TagsScores) -> None:
+    rows = []
+    for name, tag in tags.per_tag.items():
+        own = scores.per_class[name]
+        figures = (tag.average_precision, tag.chance, own.precision, own.recall, own.f1, tag.threshold)
+        rows.append((name, *("-" if figure is None else f"{figure:.3f}" for figure in figures), own.images))
+    click.echo()
+    print_table(("Tag", "AP", "Chance", "Precision", "Recall", "F1", "Threshold", "Images"), rows)
 
 
 def _print_confusion(scores: Scores) -> None:

@@ -13,6 +13,7 @@ from vx.cli.options import (
     label_column_option,
     labels_option,
     layout_option,
+    tags_option,
 )
 from vx.console import command_line, plain
 
@@ -33,6 +34,7 @@ from vx.console import command_line, plain
 )
 @layout_option
 @label_column_option
+@tags_option
 @groups_option
 @device_option
 def init(

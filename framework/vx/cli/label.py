@@ -13,6 +13,7 @@ from vx.cli.options import (
     label_column_option,
     layout_option,
     model_option,
+    tags_option,
 )
 
 
@@ -24,6 +25,7 @@ from vx.cli.options import (
 @model_option
 @layout_option
 @label_column_option
+@tags_option
 @groups_option
 @device_option
 def label(folder: Path, no_browser: bool, **options: Any) -> None:

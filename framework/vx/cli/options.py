@@ -46,6 +46,11 @@ layout_option = click.option(
 label_column_option = click.option(
     "--label-column", metavar="TITLE", help="The column of labels, if the file has several."
 )
+tags_option = click.option(
+    "--tags/--no-tags",
+    default=None,
+    help="Whether an image may have several labels.  [default: as the file shows]",
+)
 groups_option = click.option(
     "--groups",
     metavar="COLUMN|LEVEL|PATTERN",

@@ -51,6 +51,9 @@ SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
 @click.option(
     "--always-answer", is_flag=True, help="Name a class even for an image unlike all the training images."
 )
+@click.option(
+    "--copy-to", type=PATH, metavar="DIR", help="Copy each image into a folder there, named after its answer."
+)
 @precision_option
 @devices_option
 @device_option
@@ -62,6 +65,7 @@ def predict(
     as_json: bool,
     top_k: int,
     probabilities: bool,
+    copy_to: Path | None,
     precision: str,
     devices: int,
     device: str,
@@ -69,6 +73,7 @@ def predict(
 ) -> None:
     """Classify image files and folders with RUN's model, or with an exported .onnx file."""
     from vx.data.inputs import expand
+    from vx.tools.predict import copying
 
     output = check_target(out) if out else None
     hand_over(sys.argv[1:], devices)
@@ -82,10 +87,13 @@ def predict(
         top_k = len(classifier.classes)
     classifier.require_head()
     stream = partial(classifier.stream, top_k=top_k, probabilities=probabilities, **options)
-    answers = shared_out(stream, expand(paths), device)
+    sorter = classifier.sorter(copy_to, paths) if copy_to else None
+    answers = shared_out(stream, sorter.without_copies(expand(paths)) if sorter else expand(paths), device)
     if not is_first():
         deque(answers, maxlen=0)
         return
+    if sorter:
+        answers = copying(answers, sorter)
     with output.open("w") if output else nullcontext(sys.stdout) as file:
         write_predictions(file, answers, form, classifier.classes, top_k, probabilities)
     if out:
@@ -118,8 +126,8 @@ def write_predictions(
         file.write(_aligned(["Label", "Confidence"], widths, "File"))
         for answer in answers:
             label, confidence, *others = _cells(answer, top_k, "{:>10.1%}")
-            if others and label and label != answer.top[0][0]:  # The best guess for an unknown image.
-                others, confidence = [answer.top[0][0], confidence, *others], ""
+            if others and label and label != answer.top[0][0]:  # For an unknown image, or for tags.
+                others, confidence = [answer.top[0][0], f"{answer.top[0][1]:>10.1%}", *others], ""
             file.write(_aligned([label or "unreadable", confidence], widths, str(answer.file)))
             for start in range(0, len(others) if label else 0, 2):  # The runners-up go below, with no file.
                 file.write(_aligned(others[start : start + 2], widths, "").rstrip() + "\n")
@@ -128,7 +136,7 @@ def write_predictions(
 def _cells(answer: "Prediction", top_k: int, number: str) -> list[str]:
     if answer.error:
         return [""] * 2 * top_k
-    ranked = [(str(answer.label), answer.top[0][1]), *answer.top[1:]]
+    ranked = [(str(answer.label), answer.confidence), *answer.top[1:]]
     return [cell for name, chance in ranked for cell in (name, number.format(chance))]
 
 
@@ -137,7 +145,10 @@ def _chances(answer: "Prediction", classes: list[str]) -> list[str]:
 
 
 def _aligned(cells: list[str], widths: list[int], last: str) -> str:
-    padded = (set_cell_size(plain(cell), width) for cell, width in zip(cells, widths, strict=True))
+    padded = (
+        set_cell_size(plain(cell), max(width, cell_len(plain(cell))))
+        for cell, width in zip(cells, widths, strict=True)
+    )
     return "  ".join([*padded, plain(last)]).replace("\n", "\\n") + "\n"
 
 

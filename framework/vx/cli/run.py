@@ -68,7 +68,8 @@ def print_summary(run: Run) -> None:
         for stage in result.stages
     ]
     if result.validation:
-        print_table(("Stage", "Scored by", "Before", "Validation", "Balanced", "Best epoch", "Time"), rows)
+        titles = ("Weighted AP", "mAP") if result.validation.tags else ("Validation", "Balanced")
+        print_table(("Stage", "Scored by", "Before", *titles, "Best epoch", "Time"), rows)
         click.echo()
     for split, scores in result.scores().items():
         click.echo(wrapped(scores.describe(result.title(split))))

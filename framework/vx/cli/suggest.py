@@ -13,6 +13,7 @@ from vx.cli.options import (
     labels_option,
     layout_option,
     model_option,
+    tags_option,
 )
 from vx.console import command_line, plain
 
@@ -26,6 +27,7 @@ from vx.console import command_line, plain
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @layout_option
 @label_column_option
+@tags_option
 @device_option
 def suggest(
     folder: Path,
@@ -41,6 +43,8 @@ def suggest(
     reading = ["--layout", options["layout"]] if options["layout"] != "auto" else []
     if options["label_column"]:
         reading += ["--label-column", options["label_column"]]
+    if options["tags"] is not None:
+        reading.append("--tags" if options["tags"] else "--no-tags")
     given = (folder, "--labels", made.csv, *reading)
     click.echo(plain(f"Added {len(made.files)} images to {made.csv}."))
     click.echo(plain(f"Label them in a spreadsheet, or with: {command_line('label', *given)}"))

@@ -8,7 +8,7 @@ from typing import Any
 from vx.components.discovery import Entry
 
 QUICK_MODULES = {"vx", "pathlib", "pydantic", "typing"}
-SETTINGS = {"augment", "compares"}  # The class attributes that checking a recipe reads.
+SETTINGS = {"augment", "compares", "takes_tags"}  # The class attributes that checking a recipe reads.
 
 
 def read_outline(entry: Entry) -> Any:

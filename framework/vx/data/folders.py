@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
 
+from vx.arguments import checked
 from vx.data.dataset import Dataset, Sample, clean, natural
 from vx.data.entries import EXCLUDED, KEPT
 from vx.data.labels import Sheet, loosely, read_sheet
 from vx.data.layouts import SETTING, Layout, Placed, by_split, folders_are_classes, unwrap
 from vx.data.named_groups import Groups, column_for, name_groups, without_group_folder
 from vx.data.scan import Parts, Scanner
-from vx.errors import UserError, did_you_mean, plural, some
+from vx.data.tagging import join_copies
+from vx.errors import UserError, plural, some
 
 
 def class_folder(parts: Parts) -> str | None:
@@ -30,6 +31,7 @@ class Reading:
     folder_labels: list[dict[Sample, str]]  # For each split whose folders are classes.
 
 
+@checked
 def read_folder(
     root: str | os.PathLike[str],
     *,
@@ -40,12 +42,16 @@ def read_folder(
     groups: Groups = True,
     classes: Sequence[str] = (),
     label_of: Callable[[Parts], str | None] = class_folder,
+    tags: bool | None = None,
 ) -> Dataset:
     """Read class folders, split folders of them, or any images with `labels`: a CSV file or a dict by name.
 
     `label_of` gets an image's path below its split folder, in parts. `classes` fixes their order.
+    `tags` says whether an image may have several labels. By default, the labels file shows that.
     """
-    return read_in_full(root, labels, unlabeled, layout, label_column, groups, classes, label_of).dataset
+    return read_in_full(
+        root, labels, unlabeled, layout, label_column, groups, classes, label_of, tags
+    ).dataset
 
 
 def read_in_full(
@@ -57,21 +63,22 @@ def read_in_full(
     groups: Groups = True,
     classes: Sequence[str] = (),
     label_of: Callable[[Parts], str | None] = class_folder,
+    tags: bool | None = None,
 ) -> Reading:
-    if layout not in get_args(Layout):
-        raise UserError(f"There is no layout '{layout}'. {did_you_mean(str(layout), get_args(Layout))}")
     file = Path(labels) if isinstance(labels, str | os.PathLike) else None
     found, pool, notes = _scan(Path(root), Path(unlabeled) if unlabeled else None, file)
     splits = by_split(unwrap(found, classes), layout, notes)
     splits["unlabeled"] |= pool
     samples = [*found, *pool]
-    sheet = read_sheet(file, samples, label_column, column_for(groups)) if file else None
+    sheet = read_sheet(file, samples, label_column, column_for(groups), tags) if file else None
     rows = (
         {s: labels[s.name] for s in samples if s.name in labels}
         if isinstance(labels, Mapping)
         else _rows(sheet)
     )
+    has_tags = bool(tags) or bool(sheet and sheet.has_tags)
     folders: dict[Sample, str] = {}
+    copies: set[Sample] = set()
     by_split_folder = []
     for split in ("train", "validation", "test") if layout != "flat" else ():
         known = [*classes, *set(folders.values()), *set(rows.values())]
@@ -80,9 +87,12 @@ def read_in_full(
         by_split_folder.append(
             named if layout == "classes" else _if_classes(named, placed, rows, known, notes)
         )
+        if tags:
+            by_split_folder[-1], others = join_copies(by_split_folder[-1])
+            copies.update(others)
         folders |= by_split_folder[-1]
     if sheet and not folders and groups is True and (title := _lone_class_title(sheet)):
-        sheet = read_sheet(sheet.table.path, samples, title)
+        sheet = read_sheet(sheet.table.path, samples, title, tags=tags)
         rows = _rows(sheet)
         notes.append(f"Labels come from the column '{title}', the only one.")
     notes += sheet.notes if sheet else []
@@ -92,7 +102,9 @@ def read_in_full(
         sheet.splits if sheet else {}
     )
 
-    dataset, unused = Dataset(list(classes), [], notes=notes), Counter[str]()
+    split_of = {sample: split for sample, split in split_of.items() if sample not in copies}
+    dataset = Dataset(list(classes), [], notes=notes, target="tags" if has_tags else "one_class")
+    unused = Counter[str]()
     parts, excluded = dataset.parts(), []
     for sample, split in split_of.items():
         label = rows.get(sample, folders.get(sample)) or None
@@ -108,7 +120,9 @@ def read_in_full(
             dataset.unlabeled.append(entry)
         else:
             unused[sample.name.rpartition("/")[0] or Path(root).name] += 1
-    dataset.classes = list(classes) or sorted({str(sample.label) for sample in dataset.train}, key=natural)
+    dataset.classes = list(classes) or sorted(
+        dataset.label_kind().tally({sample.label for sample in dataset.train}), key=natural
+    )
     if unused:
         notes.append(
             f"Not used, for want of labels: {plural(unused.total(), 'image')} in {some(unused)}. If the top "

@@ -8,10 +8,11 @@ from pathlib import Path
 from vx.data.dataset import Sample, clean
 from vx.data.entries import REVIEW, SOURCE, Entry
 from vx.data.labels import Sheet, read_sheet
-from vx.data.table import SPACE, Row
+from vx.data.table import SPACE, TAGS_TITLE, Row
 from vx.errors import UserError
 from vx.files import atomic, read_text
 from vx.sheets import escape
+from vx.targets.target import Target
 
 BOM = "\ufeff"
 
@@ -29,12 +30,12 @@ def check_editable(sheet: Sheet) -> None:
 
 
 def read_entries(
-    paths: Sequence[Path], samples: Sequence[Sample], label_column: str | None
+    paths: Sequence[Path], samples: Sequence[Sample], label_column: str | None, tags: bool | None
 ) -> dict[str, Entry]:
     """Of each image that the files list, by its name."""
     entries: dict[str, Entry] = {}
     for path in paths:
-        sheet = read_sheet(path, samples, label_column)
+        sheet = read_sheet(path, samples, label_column, tags=tags)
         for sample in sheet.rows if sheet.label_columns else ():
             earlier, entry = entries.get(sample.name, Entry()), sheet.entry(sample)
             if earlier.label and entry.label and earlier.label != entry.label:
@@ -48,8 +49,9 @@ def read_entries(
 class LabelFile:
     """The file's lines in memory, so that a change needs no parsing. `sheet` is None for a new file."""
 
-    def __init__(self, path: Path, sheet: Sheet | None, label_column: str | None = None) -> None:
-        self.path, self._label_title = path, label_column or "label"
+    def __init__(self, path: Path, sheet: Sheet | None, label_column: str | None, kind: Target) -> None:
+        self.path, self._kind = path, kind
+        self._label_title = label_column or ("label" if kind.is_exclusive else TAGS_TITLE)
         self.content = path.read_bytes() if path.exists() else b""
         text = self.content.decode() if sheet else f"file,{self._label_title}\n"
         self._has_bom, self._ending = text.startswith(BOM), "\r\n" if "\r\n" in text else "\n"
@@ -108,12 +110,14 @@ class LabelFile:
         wanted = {SOURCE: entry.source, REVIEW: entry.review}
         if not self._ticks:
             wanted = {self._label_title: entry.label} | wanted
-        elif entry.label and entry.label not in self._ticks:
-            self._ticks[entry.label] = self._add_column(entry.label)
+        names = self._kind.classes_in(entry.label) if entry.label else set()
+        for name in sorted(names - self._ticks.keys()) if self._ticks else ():
+            self._ticks[name] = self._add_column(name)
         for title, value in wanted.items():
             if title not in self._columns and (value or title == self._label_title):
                 self._columns[title] = self._add_column(title)
-        ticks = {column: "1" if name == entry.label else "0" for name, column in self._ticks.items()}
+        no = "0" if entry.label or self._kind.is_exclusive else ""
+        ticks = {column: "1" if name in names else no for name, column in self._ticks.items()}
         return ticks | {column: wanted[title] for title, column in self._columns.items()}
 
     def _add_column(self, title: str) -> int:

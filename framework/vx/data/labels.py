@@ -10,8 +10,19 @@ from vx.data.dataset import Sample, clean
 from vx.data.entries import REVIEW, REVIEWS, SOURCE, Entry, is_a_source
 from vx.data.finder import FileFinder
 from vx.data.layouts import SPLIT_NAMES
-from vx.data.table import GROUP_TITLE, GROUP_WORDS, LABEL_TITLES, Row, Table, plain_title, read_table
+from vx.data.table import (
+    GROUP_TITLE,
+    GROUP_WORDS,
+    LABEL_TITLES,
+    TAGS_TITLE,
+    Row,
+    Table,
+    plain_title,
+    read_table,
+)
+from vx.data.tagging import SETTING, look_like_tags
 from vx.errors import UserError, did_you_mean, some
+from vx.targets.tags import NO_TAGS, join_tags, split_tags
 
 NO_CLASS_TITLES = ("unlabeled", "unlabelled")
 YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
@@ -28,6 +39,7 @@ class Sheet:
     group_column: int | None
     split_column: int | None
     own_columns: dict[str, int]  # Those that `vx label` adds, by title.
+    has_tags: bool = False
     rows: dict[Sample, list[Row]] = field(default_factory=dict)  # Of each image that it lists.
     labels: dict[Sample, str] = field(default_factory=dict)
     groups: dict[Sample, str] = field(default_factory=dict)
@@ -45,14 +57,21 @@ def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
 
 
 def read_sheet(
-    path: Path, samples: Sequence[Sample], label_column: str | None = None, group_column: str | None = None
+    path: Path,
+    samples: Sequence[Sample],
+    label_column: str | None = None,
+    group_column: str | None = None,
+    tags: bool | None = None,
 ) -> Sheet:
-    """A column that isn't named is found by its title. A `group_column` that the file lacks is ignored."""
+    """A column that isn't named is found by its title. A `group_column` that the file lacks is ignored.
+
+    Unless `tags` says, the labels show whether they are tags.
+    """
     finder = FileFinder(samples)
     table = read_table(path, finder)
     own = {table.title(c): c for c in range(table.width) if table.title(c) in (SOURCE, REVIEW)}
     others = [column for column in range(table.width) if column not in (table.file_column, *own.values())]
-    columns = _tick_columns(table, others)
+    columns = _tick_columns(table, others, bool(tags))
     if label_column is not None:
         if (chosen := _find_column(table, others, label_column)) is None:
             titles = map(table.title, others)
@@ -73,6 +92,11 @@ def read_sheet(
         sheet.notes.append(
             f"Labels come from the column '{table.title(columns[0])}'. Not used: {some(unused, 10)}.{hint}"
         )
+    sheet.has_tags = bool(columns) and (_holds_tags(sheet) if tags is None else tags)
+    if sheet.has_tags and tags is None:
+        sheet.notes.append(
+            f"{path.name} is read as tags, so an image can have several. If it has classes, add --no-tags."
+        )
     _fill(sheet, finder)
     return sheet
 
@@ -81,15 +105,16 @@ def _are_ticks(table: Table, column: int) -> bool:
     return all(row[column].casefold() in YES | NO for row in table.rows)
 
 
-def _tick_columns(table: Table, columns: list[int]) -> list[int]:
-    """Those that are classes, whatever their titles, if every row has a 1 in just one of them."""
+def _tick_columns(table: Table, columns: list[int], are_tags: bool) -> list[int]:
+    """Those that are classes, whatever their titles. Unless they are tags, each row has just one 1."""
     ticks = [
         column for column in columns if table.header and table.title(column) and _are_ticks(table, column)
     ]
     has_label = any(plain_title(table.title(c)) in LABEL_TITLES for c in set(columns) - set(ticks))
     if len(ticks) < 2 or has_label or len(table.rows) < 2:
         return []
-    return ticks if all(sum(row[c].casefold() in YES for c in ticks) == 1 for row in table.rows) else []
+    is_one_each = all(sum(row[c].casefold() in YES for c in ticks) == 1 for row in table.rows)
+    return ticks if are_tags or is_one_each else []
 
 
 def _split_column(table: Table, columns: list[int]) -> int | None:
@@ -140,6 +165,20 @@ def _classes_in(sheet: Sheet, row: Row) -> list[str]:
     return [clean(title) for title in ticked if plain_title(title) not in NO_CLASS_TITLES]
 
 
+def _holds_tags(sheet: Sheet) -> bool:
+    table, labels = sheet.table, dict[str, set[str]]()
+    for row in table.rows:
+        if classes := _classes_in(sheet, row):
+            labels.setdefault(row[table.file_column], set()).update(classes)
+    return plain_title(table.title(sheet.label_columns[0])) == TAGS_TITLE or look_like_tags(labels)
+
+
+def _tags_in(sheet: Sheet, row: Row, classes: list[str]) -> list[str]:
+    """A row of zeros says that the image has no tag, and a blank one that it isn't labelled."""
+    tags = [name for label in classes for name in split_tags(label)]
+    return tags or ([NO_TAGS] if any(row[column] for column in sheet.label_columns) else [])
+
+
 def _no_answer(sheet: Sheet) -> str | None:
     """In a file that `vx predict` wrote, what stands for no class."""
     table = sheet.table
@@ -164,6 +203,8 @@ def _fill(sheet: Sheet, finder: FileFinder) -> None:
         file, classes = row[table.file_column], _classes_in(sheet, row)
         if classes == [no_answer]:
             classes, unanswered = [], unanswered + 1
+        elif sheet.has_tags:
+            classes = _tags_in(sheet, row, classes)
         group = "" if sheet.group_column is None else clean(row[sheet.group_column])
         group = group_spellings.setdefault(loosely(group), group)
         found = finder.find(file)
@@ -193,11 +234,16 @@ def _fill(sheet: Sheet, finder: FileFinder) -> None:
 def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: str) -> str:
     """Record one row, and return what is wrong with it, if anything."""
     file = row[sheet.table.file_column]
-    if len(classes) > 1:
-        return f"'{file}' is in several classes ({some(classes, 3)}). vx takes one for each image."
-    for known, value in ((sheet.labels, "".join(classes)), (sheet.groups, group)):
+    label = "".join(classes)
+    if sheet.has_tags and classes:
+        earlier = sheet.labels.get(sample, "")
+        label = sheet.labels[sample] = join_tags(n for text in (earlier, *classes) for n in split_tags(text))
+    elif len(classes) > 1:
+        return f"'{file}' is in several classes ({some(classes, 3)}). If they are tags, add {SETTING}."
+    for known, value in ((sheet.labels, label), (sheet.groups, group)):
         if value and known.setdefault(sample, value) != value:
-            return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample][0].line}."
+            hint = f" If it has both, add {SETTING}." if known is sheet.labels else ""
+            return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample][0].line}.{hint}"
     if sheet.split_column is not None and row[sheet.split_column]:
         sheet.splits[sample] = SPLIT_NAMES[row[sheet.split_column].casefold()]
     sheet.rows.setdefault(sample, []).append(row)

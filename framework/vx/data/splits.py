@@ -159,6 +159,6 @@ def _describe_likeness(likeness: Likeness) -> list[str]:
         example = " = ".join(sample.name for sample in torn[0][:2])
         notes.append(
             f"Under two labels or more: {plural(len(torn), 'picture')}, such as {example}. A model gives one "
-            "label, so it must get one copy of each wrong."
+            "label, so it must get one copy of each wrong. If the folders are tags, add --tags."
         )
     return notes

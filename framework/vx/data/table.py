@@ -21,7 +21,8 @@ LOOKED_AT = 200  # Rows that decide the delimiter, the header and the file colum
 SPACE = " "
 DELIMITERS = (",", ";", "\t", "|", SPACE)
 FILE_TITLES = ("file", "filename", "filepath", "path", "image", "imagepath", "imagename", "imageid", "id")
-LABEL_TITLES = ("label", "labels", "class", "classname", "category", "labelname", "target")
+TAGS_TITLE = "tags"
+LABEL_TITLES = ("label", "labels", "class", "classname", "category", "labelname", "target", TAGS_TITLE)
 # The widest kind first: a patient may have several studies, and a `group` may be the arm of a trial.
 GROUP_WORDS = ("patient", "mrn", "subject", "participant", "video", "case", "study", "lesion", "group")
 GROUP_TITLE = re.compile(

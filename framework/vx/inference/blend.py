@@ -29,6 +29,8 @@ SHARPNESS = 8.0  # Turns regression outputs into logits that are roughly calibra
 MAX_GRAPH = 3000  # The unlabelled images are used only up to this many images in all.
 MAX_JUDGED = 2000  # With more labels, this many choose the blend, and all of them fit it.
 BLOCK = 2048
+TAG_PENALTIES = (0.1, 0.6, 3.0)  # Tags tend to be noisier than classes.
+TAG_SLOPE, TAG_PULL = 3.0, 0.3  # A likely slope for their sigmoids, and how hard few labels are pulled to it.
 
 # NumPy's and SciPy's BLAS threads wait for work on the same cores. In a run of small steps, one is faster.
 _blas = ThreadpoolController().select(user_api="blas")
@@ -60,6 +62,23 @@ class BlendedHead:
         return sum(share for member, share in self.shares.items() if member.uses_unlabeled)
 
 
+@dataclass(frozen=True)
+class Wanted:
+    indicators: Mask
+    targets: Floats
+    groups: Sequence[str]
+    is_exclusive: bool
+
+
+@dataclass(frozen=True)
+class Regression:
+    weight: Floats  # [width, classes], for standardised features.
+    bias: Floats
+    shares: dict[Member, float]
+    held_out: Floats  # Its answers for some images when their groups are left out.
+    judged: Mask  # Those images' classes.
+
+
 class Blend:
     """Some images' features [N, width], whose `parts` are a model's. What needs no labels is done once."""
 
@@ -72,42 +91,49 @@ class Blend:
         """Each image as a unit vector in each space, averaged with its neighbours there."""
         return {space: smooth(gram) for space, gram in self._grams.items()}
 
-    def fit(self, rows: Rows, indicators: Mask, groups: Sequence[str]) -> BlendedHead:
-        """The labelled images' positions [n], their classes [n, classes] and their groups."""
+    def fit(
+        self, rows: Rows, indicators: Mask, groups: Sequence[str], is_exclusive: bool = True
+    ) -> BlendedHead:
+        """The labelled images' positions [n], their classes [n, classes] and their groups.
+
+        Unless each has just one class, the logits are for a sigmoid.
+        """
         counts = indicators.sum(0)
         targets = indicators * counts.clip(1).astype(np.float32) ** -RARITY
         targets /= targets.sum(1).mean().clip(1e-12)
-        if len(rows) > MAX_JUDGED or len(self.features) > MAX_GRAPH:
-            weight, bias, shares = self._fit_many(rows, indicators, targets, groups)
-        else:
-            weight, bias, shares = self._fit_few(rows, indicators, targets, groups)
-        weight = SHARPNESS * weight.T * self.spaces.scale
-        bias = SHARPNESS * bias - weight @ self.spaces.centre
+        is_large = len(rows) > MAX_JUDGED or len(self.features) > MAX_GRAPH
+        fitted = (self._fit_many if is_large else self._fit_few)(
+            rows, Wanted(indicators, targets, groups, is_exclusive)
+        )
+        slopes, offsets = np.full(len(counts), SHARPNESS, np.float32), np.zeros(len(counts), np.float32)
+        if not is_exclusive:
+            slopes, offsets = _sigmoids(fitted.held_out, fitted.judged, targets.max(0).clip(1e-12))
+        weight = slopes[:, None] * fitted.weight.T * self.spaces.scale
+        bias = slopes * fitted.bias + offsets - weight @ self.spaces.centre
         bias[counts == 0] = ABSENT
-        return BlendedHead(weight, bias, shares)
+        return BlendedHead(weight, bias, fitted.shares)
 
-    def _fit_few(
-        self, rows: Rows, indicators: Mask, targets: Floats, groups: Sequence[str]
-    ) -> tuple[Floats, Floats, dict[Member, float]]:
+    def _fit_few(self, rows: Rows, wanted: Wanted) -> Regression:
         """In the dual form, where a head is a weighted sum of images."""
-        blocks = _blocks(find_scenes(self.spaces, self.features[rows], indicators, groups))
+        blocks = _blocks(find_scenes(self.spaces, self.features[rows], wanted.indicators, wanted.groups))
+        penalties = PENALTIES if wanted.is_exclusive else TAG_PENALTIES
         kernels: dict[Member, Floats] = {}
         for space in self.spaces.names:
             kernel = self._grams[space][rows[:, None], rows]
-            kernels |= {Member(space, penalty): kernel for penalty in PENALTIES}
+            kernels |= {Member(space, penalty): kernel for penalty in penalties}
             if len(rows) < len(self.features):
                 points = self.smoothed[space][rows]
                 kernels[Member(space, SMOOTH_PENALTY, True)] = points @ points.T
         with _blas.limit(limits=1):
-            return self._blend(kernels, rows, targets, blocks)
+            return self._blend(kernels, rows, wanted, blocks)
 
     def _blend(
-        self, kernels: Mapping[Member, Floats], rows: Rows, targets: Floats, blocks: list[Rows]
-    ) -> tuple[Floats, Floats, dict[Member, float]]:
-        duals, held_out = {}, {}
+        self, kernels: Mapping[Member, Floats], rows: Rows, wanted: Wanted, blocks: list[Rows]
+    ) -> Regression:
+        targets, duals, held_out = wanted.targets, {}, {}
         for member, kernel in kernels.items():
             duals[member], held_out[member] = ridge(kernel, targets, member.penalty, blocks)
-        shares = _stack(held_out, targets)
+        shares = _stack(held_out, targets, wanted.is_exclusive)
         weight = np.zeros((self.features.shape[1], targets.shape[1]), np.float32)
         bias = np.zeros_like(weight[0])
         labeled = self._standard[rows]
@@ -117,7 +143,8 @@ class Blend:
                 images, dual = self._standard, self._through_pool(member.space, rows, targets, dual)
             weight += share * self.spaces.column_shares(member.space)[:, None] * (dual.T @ images).T
             bias += share * INTERCEPT * dual.sum(0)
-        return weight, bias, shares
+        blended = np.sum([share * held_out[member] for member, share in shares.items()], 0)
+        return Regression(weight, bias, shares, blended, wanted.indicators)
 
     def _through_pool(self, space: str, rows: Rows, targets: Floats, dual: Floats) -> Floats:
         """A head that needs no neighbours learns the smoothed answers for all the images.
@@ -132,32 +159,28 @@ class Blend:
         solved: Floats = linalg.cho_solve((self._factors[space], True), answers, check_finite=False)
         return solved
 
-    def _fit_many(
-        self, rows: Rows, indicators: Mask, targets: Floats, groups: Sequence[str]
-    ) -> tuple[Floats, Floats, dict[Member, float]]:
+    def _fit_many(self, rows: Rows, wanted: Wanted) -> Regression:
         """In the primal form, whose cost grows linearly with the labels."""
-        judged = _some_of_each(indicators, MAX_JUDGED)
-        sample = Blend(self.features[rows[judged]], self._parts)
-        own_groups = [groups[row] for row in judged.tolist()]
-        _, _, shares = sample._fit_few(
-            np.arange(len(judged)), indicators[judged], targets[judged], own_groups
-        )
+        targets, judged = wanted.targets, _some_of_each(wanted.indicators, MAX_JUDGED)
+        groups = [wanted.groups[row] for row in judged.tolist()]
+        part = Wanted(wanted.indicators[judged], targets[judged], groups, wanted.is_exclusive)
+        trial = Blend(self.features[rows[judged]], self._parts)._fit_few(np.arange(len(judged)), part)
         width = self.features.shape[1] + 1
         products, moments = np.zeros((width, width)), np.zeros((width, targets.shape[1]))
         for start in range(0, len(rows), BLOCK):
-            block, wanted = rows[start : start + BLOCK], targets[start : start + BLOCK]
+            block, own = rows[start : start + BLOCK], targets[start : start + BLOCK]
             standard = np.pad(
                 self.spaces.standardise(self.features[block]), ((0, 0), (0, 1)), constant_values=1
             )
             products += standard.T @ standard
-            moments += standard.T @ wanted
+            moments += standard.T @ own
         head = np.zeros(moments.shape, np.float32)
-        for member, share in shares.items():
+        for member, share in trial.shares.items():
             variances = np.append(self.spaces.column_shares(member.space), INTERCEPT)
             used = np.flatnonzero(variances)
             normal = products[used[:, None], used] + np.diag(member.penalty / variances[used])
             head[used] += share * linalg.cho_solve(linalg.cho_factor(normal), moments[used])
-        return head[:-1], head[-1], shares
+        return replace(trial, weight=head[:-1], bias=head[-1])
 
     @property
     def _parts(self) -> dict[str, int]:
@@ -173,14 +196,18 @@ class Blend:
 
 
 def fit_blend(
-    features: Array, parts: Mapping[str, int], indicators: Array, groups: Sequence[str]
+    features: Array,
+    parts: Mapping[str, int],
+    indicators: Array,
+    groups: Sequence[str],
+    is_exclusive: bool = True,
 ) -> BlendedHead:
     """The first n rows of `features` have these classes [n, classes] and groups. The rest are unlabelled."""
     count, chosen = len(indicators), np.asarray(features)
     room = MAX_GRAPH - count if count <= MAX_JUDGED else 0
     if len(chosen) > count + room:
         chosen = np.concatenate([chosen[:count], chosen[count + shuffled(len(chosen) - count)[:room]]])
-    head = Blend(chosen, parts).fit(np.arange(count), np.asarray(indicators), groups)
+    head = Blend(chosen, parts).fit(np.arange(count), np.asarray(indicators), groups, is_exclusive)
     return replace(head, weight=like(features, head.weight), bias=like(features, head.bias))
 
 
@@ -213,11 +240,16 @@ def _blocks(groups: Sequence[str]) -> list[Rows]:
     return [np.array([rows for rows in members.values() if len(rows) == size]) for size in sizes]
 
 
-def _stack(held_out: Mapping[Member, Floats], targets: Floats) -> dict[Member, float]:
+def _stack(held_out: Mapping[Member, Floats], targets: Floats, is_exclusive: bool) -> dict[Member, float]:
     """Non-negative least squares. Members with no share are dropped."""
     from scipy.optimize import nnls
 
-    centred = [(each - each.mean(1, keepdims=True)).ravel() for each in held_out.values()]
+    # A class is judged against the image's other classes, and a tag against its usual value.
+    if is_exclusive:
+        centred = [(each - each.mean(1, keepdims=True)).ravel() for each in held_out.values()]
+    else:
+        centred = [(each - targets.mean(0)).ravel() for each in held_out.values()]
+        targets = targets - targets.mean(0)
     answers = np.stack(centred, dtype=np.float64)
     products = answers @ answers.T + EVENNESS * np.eye(len(answers))
     moments = answers @ targets.ravel() + EVENNESS / len(answers)
@@ -226,6 +258,30 @@ def _stack(held_out: Mapping[Member, Floats], targets: Floats) -> dict[Member, f
     if not shares.any():  # Nothing predicts the labels, as when each class has just one.
         shares += 1
     return {member: float(s / shares.sum()) for member, s in zip(held_out, shares, strict=True) if s > 0}
+
+
+def _sigmoids(held_out: Floats, truth: Mask, full: Floats) -> tuple[Floats, Floats]:
+    """Platt scaling: each tag's slope and offset. A regression gives `full` for an image that has the tag.
+
+    The tags share a slope, since a rare one says too little of its own.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    usual = (truth.sum(0) + 0.5) / (len(truth) + 1)
+    spread = np.sqrt(usual * (1 - usual))
+    inputs, start = (held_out / full - usual) / spread, np.append(np.log(usual / (1 - usual)), TAG_SLOPE)
+
+    def cost(values: Array) -> tuple[float, Array]:
+        logits, drift = values[-1] * inputs + values[:-1], values - start
+        errors = expit(logits) - truth
+        gradient = np.append(errors.sum(0), (errors * inputs).sum()) + TAG_PULL * drift
+        return (np.logaddexp(0, logits) - truth * logits).sum() + TAG_PULL * drift @ drift / 2, gradient
+
+    bounds = [(None, None)] * len(usual) + [(0.1 * TAG_SLOPE, None)]
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    slopes = found[-1] / spread
+    return (slopes / full).astype(np.float32), (found[:-1] - slopes * usual).astype(np.float32)
 
 
 def _some_of_each(indicators: Mask, count: int) -> Rows:

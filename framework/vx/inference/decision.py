@@ -59,7 +59,8 @@ class Decision:
     def calibrated(self, logits: Array, labels: Array) -> Self:
         if len(labels) < MIN_CALIBRATION_IMAGES:
             return self
-        return replace(self, temperature=self.target.fit_temperature(logits, labels))
+        warmed = replace(self, temperature=self.target.fit_temperature(logits, labels))
+        return replace(warmed, target=self.target.with_thresholds(warmed.probabilities(logits), labels))
 
     def catching(self, recall: float, normal: str, logits: Array, labels: Array, groups: int) -> Self:
         """With the threshold that catches a share `recall` of what isn't `normal`, given its `groups`."""
@@ -90,6 +91,13 @@ class Decision:
         probabilities = self.probabilities(logits)
         encoded, confidence = self.decide(probabilities)
         return Answers(probabilities, encoded, self.target.decode(encoded), confidence.tolist(), rejected)
+
+    def leading(self, answers: Answers) -> list[int]:
+        """The number of each best guess, or of the likeliest tag."""
+        numbers: list[int] = (
+            (answers.probabilities + self.target.indicators(answers.encoded)).argmax(1).tolist()
+        )
+        return numbers
 
     def score(self, answers: Answers, labels: Array, groups: Sequence[str]) -> Scores:
         """Of the best guesses, whether or not they were rejected."""

@@ -18,6 +18,7 @@ from vx.inference.decision import Answers
 from vx.inference.feeding import Faults, Feeder
 from vx.inference.runtime import import_onnxruntime
 from vx.recipe.schema import MAX_IMAGE_SIZE
+from vx.targets.target import target_named
 
 Outputs = dict[str, Any]  # The graph's, by name.
 
@@ -45,6 +46,7 @@ class Exported:
             self._session = open_session(path, threads=1)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.classes: list[str] = [str(name) for name in json.loads(metadata["classes"])]
+            self.target = target_named(metadata.get("target", "one_class"), self.classes)
             size = int(metadata["image_size"])
             pixel_range = TypeAdapter[PixelRange](PixelRange).validate_json(
                 metadata.get("pixel_range", '"image"')
@@ -66,8 +68,10 @@ class Exported:
         """A file of format 1 gives only probabilities."""
         probabilities = outputs["probabilities"]
         guesses = outputs.get("answer", probabilities.argmax(1))
-        confidence = probabilities[np.arange(len(guesses)), guesses].tolist()
-        labels = [self.classes[number] for number in guesses]
+        confidence, labels = (
+            self.target.confidence(probabilities, guesses).tolist(),
+            self.target.decode(guesses),
+        )
         return Answers(probabilities, guesses, labels, confidence, outputs.get("unknown"))
 
     def _run(self, batches: Iterable[Pixels]) -> Iterator[Outputs]:

@@ -65,7 +65,7 @@ class Folds:
             if self.groups[row] not in is_kept:
                 is_kept[self.groups[row]] = any(met[name] % 2 == 0 for name in self._classes[row])
                 met.update(self._classes[row])
-        return outside & np.array([is_kept.get(group, False) for group in self.groups])
+        return np.logical_and(outside, [is_kept.get(group, False) for group in self.groups])
 
     def logits(self, features: Array, fit: Callable[[int], Decision]) -> Array:
         """For each image, from the decision that `fit` makes without its fold."""

@@ -117,9 +117,9 @@ class Model(nn.Module):
             for module in dict.fromkeys(modules):
                 hooks.enter_context(module.register_forward_hook(keep))
             last = self.backbone((images - self.mean) / self.std)
-        return last, [self._as_layer(outputs[module]) for module in modules]
+        return last, [self.as_layer(outputs[module]) for module in modules]
 
-    def _as_layer(self, output: Tensor) -> Layer:
+    def as_layer(self, output: Tensor) -> Layer:
         if output.ndim not in (3, 4):
             raise UserError(
                 f"One of the model's `layers` gives {list(output.shape)}, which holds no patches."

@@ -1,5 +1,6 @@
 """The model's side of labelling. It works on threads of its own, so that no key waits for it."""
 
+import copy
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,12 +8,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vx.arrays import Floats
 from vx.console import note, quietly
 from vx.data.dataset import Sample
+from vx.data.decode import Decoder
 from vx.data.entries import CONFIRMED, EXCLUDED, KEPT, Entry
 from vx.data.splits import HELD_OUT
 from vx.errors import UserError
+from vx.inference.decision import Decision
 from vx.inference.encoder import Encoder
+from vx.runs.opening import Network
 from vx.workspace.catalogue import Catalogue
 from vx.workspace.estimates import Estimates, estimate_from
 from vx.workspace.findings import examine
@@ -23,6 +28,7 @@ QUEUED, FEWEST_QUEUED = 16, 6
 ENOUGH_TO_CHOOSE = 200  # Until so many are embedded, a random image is as good.
 LAGGING = 10  # The estimate waits for a pause in the labelling, but not for more changes than this.
 
+Backbone = Callable[[], tuple[Network, Encoder]]
 Snapshot = tuple[int, dict[str, Entry]]  # The labels, with their version.
 
 
@@ -30,6 +36,7 @@ Snapshot = tuple[int, dict[str, Entry]]  # The labels, with their version.
 class Guesses:
     version: int = 0
     by_file: Mapping[str, tuple[str, float]] = field(default_factory=dict)  # A class, and the confidence.
+    decision: Decision | None = None
     seconds: float = 0  # That the refit took.
 
 
@@ -40,7 +47,7 @@ class Assistant:
         self,
         splits: Mapping[Sample, str],
         target_name: str,
-        open_encoder: Callable[[], Encoder],
+        open_backbone: Backbone,
         snapshot: Callable[[], Snapshot],
     ) -> None:
         """Images are embedded in the order of `splits`."""
@@ -56,7 +63,7 @@ class Assistant:
         self._changed, self._wants_review = threading.Event(), threading.Event()
         self._workspace: Workspace | None = None
         self.may_embed.set()
-        self._start(lambda: self._look(open_encoder))
+        self._start(lambda: self._look(open_backbone))
         self._start(self._learn)
 
     def notice_change(self) -> None:
@@ -77,6 +84,19 @@ class Assistant:
         known = [sample for sample in among if workspace.catalogue.has_features(sample)]
         return [known[row] for row in np.argsort(-workspace.similarity_to(example, known))[:count].tolist()]
 
+    def heat(self, sample: Sample) -> Floats | None:
+        """What speaks for the model's guess, if it has one."""
+        from vx.inference.hardware import choose_hardware
+        from vx.inference.heat import heat_map
+
+        workspace, decision = self._workspace, self.guesses.decision
+        if not (workspace and decision and workspace.catalogue.has_features(sample)):
+            return None
+        number = decision.leading(decision.answer(workspace.catalogue.features([sample])))[0]
+        square = Decoder(self._network.size, workspace.catalogue.pixel_range)(sample.source).squares[0]
+        model = copy.deepcopy(self._network.build()).cpu()  # Its hooks mustn't meet another thread's.
+        return heat_map(model, decision, square, number, choose_hardware("cpu", "float32"))
+
     def _start(self, work: Callable[[], None]) -> None:
         def guarded() -> None:
             try:
@@ -89,10 +109,11 @@ class Assistant:
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def _look(self, open_encoder: Callable[[], Encoder]) -> None:
+    def _look(self, open_backbone: Backbone) -> None:
         """All that takes a pass over the images."""
         try:
-            catalogue = Catalogue(list(self._splits), open_encoder())
+            self._network, encoder = open_backbone()
+            catalogue = Catalogue(list(self._splits), encoder)
         except UserError as error:
             catalogue, self.fault = Catalogue(list(self._splits), None), f"There will be no guesses. {error}"
             note(self.fault, "yellow")
@@ -135,7 +156,9 @@ class Assistant:
                 continue
             began, (version, entries) = time.perf_counter(), self._snapshot()
             own = self._take(workspace, entries)
-            self.guesses = Guesses(version, self._guess(workspace), time.perf_counter() - began)
+            decision = workspace.refit()
+            by_file = self._guess(workspace, decision) if decision else {}
+            self.guesses = Guesses(version, by_file, decision, time.perf_counter() - began)
             left = sum(self._by_name[name] not in workspace.labels for name in self.queue)
             has_enough = len(workspace.catalogue.samples) >= min(ENOUGH_TO_CHOOSE, 0.9 * len(self._splits))
             if has_enough and (left < FEWEST_QUEUED or not self._changed.is_set()):
@@ -162,10 +185,8 @@ class Assistant:
         return {sample: label for sample, label in unaided if label}
 
     @staticmethod
-    def _guess(workspace: Workspace) -> dict[str, tuple[str, float]]:
-        decision, labels = workspace.refit(), workspace.labels
-        if not decision:
-            return {}
+    def _guess(workspace: Workspace, decision: Decision) -> dict[str, tuple[str, float]]:
+        labels = workspace.labels
         samples = [s for s in workspace.catalogue.samples if not labels.get(s) and s not in workspace.hidden]
         answers = decision.answer_from(workspace.catalogue.apply(decision.head, samples))
         guesses = zip(answers.labels, answers.confidence, strict=True)

@@ -1,7 +1,6 @@
 """Every image's label, kept in step with the labels file, which other programs may change too."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from vx.data.layouts import folders_are_classes
 from vx.errors import UserError, plural
 
 SETTLING_SECONDS = 0.2  # Another program may be half way through writing the file.
-MAX_LABEL = 200
+MAX_LABEL = 2000
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,15 @@ class Ledger:
         while True:
             content = self._on_disk()
             reading = self._read(self.path if has_text(self.path) else None)
-            file = LabelFile(self.path, reading.sheet, self._label_column)
+            file = LabelFile(self.path, reading.sheet, self._label_column, reading.dataset.label_kind())
             if file.content == content:
                 break
         self._file, self._folder_labels, self._is_stale = file, reading.folder_labels, False
         samples = [*reading.dataset.samples(), *reading.excluded]
         now = {s.name: file.entries.get(s.name) or Entry(s.label or "") for s in samples}
         self.entries = self.entries | now
-        self.counts = Counter(entry.label for entry in self.entries.values() if entry.label)
+        self.kind = reading.dataset.label_kind()
+        self.counts = self.kind.tally(entry.label for entry in self.entries.values())
         self.version += 1
         return reading
 
@@ -110,24 +110,30 @@ class Ledger:
         return stale
 
     def renaming(self, old: str, new: str) -> list[Change]:
-        def renamed(entry: Entry) -> Entry:
-            source = WAS + new if entry.source == WAS + old else entry.source
-            return Entry(new if entry.label == old else entry.label, source, entry.review)
+        def renamed(label: str) -> str:
+            names = self.kind.classes_in(label)
+            return self.kind.label_of(names - {old} | {new}) if old in names else label
 
-        touched = ((n, e) for n, e in self.entries.items() if e.label == old or e.source == WAS + old)
-        return [Change(name, entry, renamed(entry)) for name, entry in touched]
+        changes = []
+        for name, entry in self.entries.items():
+            source = WAS + renamed(entry.unaided) if entry.unaided else entry.source
+            if (after := Entry(renamed(entry.label), source, entry.review)) != entry:
+                changes.append(Change(name, entry, after))
+        return changes
 
     def _write(self, wanted: Mapping[str, Entry]) -> None:
-        staying = self.counts - Counter(self.entries[name].label for name in wanted)
-        spellings = {loosely(label): label for label in staying}
-        spelt = {
-            name: replace(entry, label=spellings.setdefault(loosely(clean(entry.label)), clean(entry.label)))
-            for name, entry in wanted.items()
-        }
+        staying = self.counts - self.kind.tally(self.entries[name].label for name in wanted)
+        spellings = {loosely(name): name for name in staying}
+
+        def spell(label: str) -> str:
+            names = map(clean, self.kind.classes_in(label))
+            return label and self.kind.label_of(spellings.setdefault(loosely(name), name) for name in names)
+
+        spelt = {name: replace(entry, label=spell(entry.label)) for name, entry in wanted.items()}
         self._is_stale = True
         self._file.write(self._folders_to_copy(spelt) | spelt)
         self._is_stale = False
-        self.counts = staying + Counter(entry.label for entry in spelt.values() if entry.label)
+        self.counts = staying + self.kind.tally(entry.label for entry in spelt.values())
         for name, entry in spelt.items():
             del self.entries[name]
             self.entries[name] = entry
@@ -177,4 +183,4 @@ def _check(change: Change, entries: Mapping[str, Entry]) -> None:
     if change.file not in entries:
         raise ValueError(f"There is no image '{change.file}'.")
     if len(entry.label) > MAX_LABEL or entry.review not in REVIEWS or not is_a_source(entry.source):
-        raise ValueError(f"That is no label. A class's name has at most {MAX_LABEL} characters.")
+        raise ValueError(f"That is no label. It has at most {MAX_LABEL} characters.")

@@ -24,6 +24,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vx.data.decode import Decoder
 from vx.errors import Unreadable, UserError
 from vx.labelling.session import Session
+from vx.pages.overlay import overlaid
 from vx.pages.render import jpeg
 
 LOOPBACK = "127.0.0.1"
@@ -101,6 +102,11 @@ def _routes(session: Session) -> Starlette:
             return PlainTextResponse("There is no such image.", 404)
         try:
             picture = Decoder(side).picture(session.samples[number].source)
+            if "heat" in request.query_params:
+                heat = session.assistant.heat(session.samples[number])
+                return Response(
+                    jpeg(picture if heat is None else overlaid(picture, heat), 90), media_type="image/jpeg"
+                )
         except Unreadable:
             return Response(status_code=204)
         return Response(jpeg(picture, 90), 200, {"Cache-Control": "private, max-age=3600"}, "image/jpeg")

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from heapq import nlargest
 from itertools import chain, islice
@@ -14,8 +14,7 @@ from vx.data.dataset import Sample
 from vx.data.entries import EXCLUDED, SKIPPED
 from vx.data.hashes import digest
 from vx.errors import UserError
-from vx.inference.encoder import Encoder
-from vx.labelling.assistant import Assistant, Snapshot
+from vx.labelling.assistant import Assistant, Backbone, Snapshot
 from vx.labelling.class_keys import ClassKeys
 from vx.labelling.finishing import Finishing
 from vx.labelling.ledger import Change, Ledger
@@ -30,7 +29,7 @@ GRID, REVIEWED, OF_A_GROUP = 60, 200, 50
 
 class Session:
     def __init__(
-        self, folder: Path, ledger: Ledger, open_encoder: Callable[[], Encoder], init_options: Sequence[str]
+        self, folder: Path, ledger: Ledger, open_backbone: Backbone, init_options: Sequence[str]
     ) -> None:
         self._ledger, self._lock, self._name = ledger, threading.RLock(), folder.resolve().name
         self._keys = ClassKeys(ledger.path)
@@ -44,7 +43,7 @@ class Session:
         labelled = [sample for sample in mixed if sample.label][:MOST_TAUGHT]
         order = chain(labelled, map(self._sample, ledger.waiting()), mixed)
         self.assistant = Assistant(
-            {s: splits[s] for s in order if s}, dataset.target, open_encoder, self._snapshot
+            {s: splits[s] for s in order if s}, dataset.target, open_backbone, self._snapshot
         )
         self.finishing = Finishing(folder, ledger.path, init_options, self.assistant.may_embed.set)
 
@@ -72,7 +71,9 @@ class Session:
         with self._lock:
             fault, ledger, assistant = self.follow_file(), self._ledger, self.assistant
             self._keys.include(ledger.counts)
-            guessed = Counter(label for _, label, _ in self._guessed())
+            guessed = Counter[str]()
+            for label, count in Counter(label for _, label, _ in self._guessed()).items():
+                guessed.update(dict.fromkeys(ledger.kind.classes_in(label), count))
             reviews = Counter(entry.review for entry in ledger.entries.values() if entry.review)
             return {
                 "version": ledger.version,
@@ -80,7 +81,8 @@ class Session:
                 "file": ledger.path.name,
                 "dataset": digest(ledger.path.resolve()),
                 "total": len(self.samples),
-                "labelled": ledger.counts.total(),
+                "labelled": sum(bool(entry.label) for entry in ledger.entries.values()),
+                "has_tags": not ledger.kind.is_exclusive,
                 "skipped": reviews[SKIPPED],
                 "excluded": reviews[EXCLUDED],
                 "classes": [
@@ -116,10 +118,14 @@ class Session:
             return {"changes": [asdict(change) for change in self._ledger.renaming(old, new)]}
 
     def grid(self, label: str) -> Json:
-        """The images that the model is surest are of this class."""
+        """The images that the model is surest are of this class. With tags, all have the same."""
         with self._lock:
+            guesses = Counter(guess for _, guess, _ in self._guessed()).most_common()
+            label = next(
+                (guess for guess, _ in guesses if label in self._ledger.kind.classes_in(guess)), label
+            )
             own = ((confidence, name) for name, guess, confidence in self._guessed() if guess == label)
-            return {"items": [self._item(name) for _, name in nlargest(GRID, own)]}
+            return {"label": label, "items": [self._item(name) for _, name in nlargest(GRID, own)]}
 
     def skipped(self) -> Json:
         with self._lock:

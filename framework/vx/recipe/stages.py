@@ -10,6 +10,9 @@ from vx.recipe.overrides import stage_name
 from vx.recipe.schema import USUAL_AUGMENT, Augment, Optimizer, Stage, Train
 
 STAGE_KEYS = ("name", "strategy", "init", "model")
+NO_TAGS = (
+    "This strategy takes one class for each image, and these images have tags. Use one such as auto_head."
+)
 
 
 def check_stages(

@@ -39,6 +39,7 @@ class Card(BaseModel, frozen=True):
     pretrained: bool
     temperature: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
     operating_point: OperatingPoint | None = None
+    thresholds: list[Annotated[float, Field(ge=0, le=1)]] = []  # For tags.
     pixel_range: PixelRange = "image"
     sha256: str = ""
     provenance: InstanceOf[Provenance] = Field(default=Provenance(), exclude=True, repr=False)
@@ -51,9 +52,11 @@ class Card(BaseModel, frozen=True):
         return given
 
     @model_validator(mode="after")
-    def _has_its_normal_class(self) -> Self:
+    def _fits_its_classes(self) -> Self:
         if self.operating_point and self.operating_point.normal not in self.classes:
             raise ValueError("its normal class should be one of its classes")
+        if self.thresholds and len(self.thresholds) != len(self.classes):
+            raise ValueError("it should have a threshold for each tag")
         return self
 
 

@@ -35,14 +35,14 @@ def load_dataset(choice: Choice) -> Dataset:
 class Data:
     """A run that has begun keeps the splits and the range of its `record`."""
 
-    def __init__(self, recipe: Recipe, record: ImageRecord | None = None) -> None:
+    def __init__(
+        self, recipe: Recipe, record: ImageRecord | None = None, dataset: Dataset | None = None
+    ) -> None:
         # Format 1 read some folders otherwise, so there the record says what is what.
         self.is_format_1 = record is not None and record.format == 1
-        dataset = (
-            recorded_dataset(recipe.dataset, record)
-            if record and self.is_format_1
-            else load_dataset(recipe.dataset)
-        )
+        if record and self.is_format_1:
+            dataset = recorded_dataset(recipe.dataset, record)
+        dataset = dataset or load_dataset(recipe.dataset)
         first = PixelCache(dataset.samples(), max(stage.train.image_size for stage in recipe.stages))
         unreadable = {sample.name: why for sample, why in first.unreadable.items()}
         check_readable(unreadable, len(unreadable) + len(first.keys))

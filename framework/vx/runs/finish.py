@@ -40,6 +40,7 @@ def finish(
     best: Mapping[str, Saved],
     stages: list[StageSummary],
     journal: Journal,
+    with_pictures: bool,
 ) -> None:
     """`candidates` are the stages whose model may be delivered."""
     for each in candidates:
@@ -47,7 +48,7 @@ def finish(
     scenes = scenes_of(candidates[0])
     setup = best_of(candidates, scenes)
     (card, weights), hardware = best[setup.stage.name], setup.strategy.task.hardware
-    embedding = last_embedding(recipe, data, best, setup.strategy.task)
+    embedding = last_embedding(recipe, data, best, setup.strategy.task) if with_pictures else None
     setup.strategy.result().freeze()  # From here on it runs just as `predict` will run it.
 
     splits = [split for split in ("validation", "test") if data.splits.parts[split]]
@@ -66,7 +67,7 @@ def finish(
     if decision and card.has_head:
         decision = complete(decision, recipe.delivery, judged, novelty, data)
         learnt = {"temperature": decision.temperature, "operating_point": decision.operating_point}
-        card = card.model_copy(update=learnt)
+        card = card.model_copy(update=learnt | {"thresholds": list(decision.target.thresholds)})
 
     answers, scores = {}, {}
     for split, part in held_out.items():
@@ -77,9 +78,9 @@ def finish(
             answers[split] = decision.answer_from(part.logits)
         scores[split] = decision.score(answers[split], part.labels, part.groups)
         if isinstance(part, OnFolds):
-            scores[split] = replace(
-                estimated(scores[split], part, decision, setup, scenes), rejected=rejected
-            )
+            scores[split] = replace(scores[split], rejected=rejected)
+            if data.target.is_exclusive:
+                scores[split] = estimated(scores[split], part, decision, setup, scenes)
         if part is judged:
             scores[split] = replace(
                 scores[split], advice=scores[split].advice + _caveats(decision, candidates)
@@ -93,7 +94,7 @@ def finish(
     rows = (row for split, part in held_out.items() for row in _rows(split, part, answers[split]))
     write_csv(run.folder / "predictions.csv", (*COLUMNS, *probability_titles(data.classes)), rows)
     last = next(reversed(held_out), None)
-    mistakes = confident_mistakes(held_out[last].samples, answers[last]) if last else []
+    mistakes = confident_mistakes(held_out[last], answers[last], setup) if last and with_pictures else []
     write_json(run.folder / "pictures.json", {"mistakes": mistakes, "embedding": embedding}, indent=None)
     journal.save()
     result = RunResult(
@@ -124,6 +125,8 @@ def _caveats(decision: Decision, candidates: Sequence[Setup]) -> list[str]:
     caveats = []
     if decision.operating_point:
         caveats.append("These images also set the threshold, so only new ones can confirm its sensitivity.")
+    if decision.target.thresholds:
+        caveats.append("These images also set the tags' thresholds, which flatters F1 a little, but not mAP.")
     if len(candidates) > 1:
         caveats.append(f"These images also chose among {len(candidates)} stages, which flatters a little.")
     return caveats

@@ -1,11 +1,13 @@
 """A run's folder: finding it and reading it."""
 
+import html
 import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vx.arguments import checked
 from vx.errors import UserError, did_you_mean
 from vx.files import read_json, read_text
 from vx.runs.results import FORMAT, SCORED, ImageRecord, ImageRow, RunResult, parse
@@ -23,18 +25,28 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.folder)
 
+    def _repr_html_(self) -> str | None:
+        """In a notebook, a run shows its report."""
+        if not (report := self.folder / "report.html").is_file():
+            return None
+        page = html.escape(read_text(report))
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+
     @property
     def started(self) -> bool:
+        """Whether the folder holds a run, finished or not."""
         return (self.folder / "recipe.toml").is_file() and (
             self.finished or (self.folder / "stages").is_dir()
         )
 
     @property
     def finished(self) -> bool:
+        """Whether the run has its result."""
         return (self.folder / "result.json").is_file()
 
     @property
     def result(self) -> dict[str, Any]:
+        """What result.json holds."""
         return self.read_result().as_json()
 
     def read_result(self) -> RunResult:
@@ -50,6 +62,7 @@ class Run:
                 scores |= {"groups": scores.get("images"), "balanced_interval": None}
         return parse(RunResult, result, self.folder / "result.json")
 
+    @checked
     def accuracy(self, split: str = "test") -> float | None:
         """The accuracy on `validation` or `test`, or None if the run had no such split."""
         if split not in SCORED:

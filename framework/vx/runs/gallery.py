@@ -1,6 +1,7 @@
 """What the report shows of the images. It is stored, so a report can be rebuilt without the dataset."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -8,26 +9,45 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vx.data.dataset import Sample
+from vx.data.decode import Decoder
 from vx.data.neighbours import nearest
+from vx.errors import Unreadable, UserError
 from vx.inference.decision import Answers
+from vx.inference.heat import heat_map
 from vx.inference.model import Model
-from vx.pages.render import thumbnails
+from vx.inference.torch_runtime import for_scoring
+from vx.pages.overlay import overlaid
+from vx.pages.render import PICTURE_SIDE, data_url, thumbnails
 from vx.recipe.schema import Recipe
 from vx.runs.data import Data
+from vx.runs.held_out import HeldOut
 from vx.runs.model_file import Saved, build_model
+from vx.runs.setup import Setup
 from vx.training.task import Task
 
-MISTAKES = 24
+MISTAKES, EXPLAINED = 24, 4
 QUERIES, NEIGHBOURS = 5, 5
 
 
-def confident_mistakes(samples: Sequence[Sample], answers: Answers) -> list[dict[str, Any]]:
-    wrong = [row for row, sample in enumerate(samples) if answers.labels[row] != sample.label]
+def confident_mistakes(part: HeldOut, answers: Answers, setup: Setup) -> list[dict[str, Any]]:
+    """The first few get a heat map, if there is a head."""
+    decision, truth = setup.decision, setup.data.target.decode(part.labels)
+    wrong = [row for row, label in enumerate(truth) if answers.labels[row] != label]
     worst = sorted(wrong, key=lambda row: -answers.confidence[row])[:MISTAKES]
-    return [
+    found = [
         shown | {"predicted": answers.labels[row], "confidence": answers.confidence[row]}
-        for row, shown in zip(worst, _captioned([samples[row] for row in worst]), strict=True)
+        for row, shown in zip(worst, _captioned([part.samples[row] for row in worst]), strict=True)
     ]
+    model, size, numbers = setup.strategy.result(), setup.card.image_size, decision.leading(answers)
+    hardware = for_scoring(model, size, setup.learner.hardware)
+    for row, shown in zip(worst[: EXPLAINED if setup.card.has_head else 0], found, strict=False):
+        source, pixel_range = part.samples[row].source, setup.data.pixel_range
+        with suppress(Unreadable, UserError, RuntimeError):  # Not every plugin's network has gradients.
+            heat = heat_map(
+                model, decision, Decoder(size, pixel_range)(source).squares[0], numbers[row], hardware
+            )
+            shown["heat"] = data_url(overlaid(Decoder(PICTURE_SIDE, pixel_range).picture(source), heat))
+    return found
 
 
 def last_embedding(

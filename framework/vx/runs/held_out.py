@@ -13,7 +13,7 @@ from vx.inference.folds import Folds
 from vx.inference.scenes import attach, find_scenes
 from vx.inference.spaces import Spaces
 from vx.runs.setup import Setup
-from vx.targets.scores import by_group, weights_of
+from vx.targets.scores import by_group
 from vx.targets.target import Target
 
 Names = Mapping[Sample, str]  # Of each image's group or scene.
@@ -105,7 +105,7 @@ def scenes_of(setup: Setup) -> Names:
 
 @dataclass(frozen=True)
 class Gain:
-    """In the mean of accuracy and balanced accuracy."""
+    """In the mean of accuracy and balanced accuracy, or for tags in mAP."""
 
     before: float
     after: float
@@ -119,17 +119,14 @@ class Gain:
 
 def gain(before: HeldOut, after: HeldOut, target: Target) -> Gain | None:
     """On the images that both have, if there are any."""
-    old, new = (
-        dict(zip(part.samples, target.is_right(part.logits, part.labels).tolist(), strict=True))
-        for part in (before, after)
-    )
-    shared = {
-        sample: group for sample, group in zip(after.samples, after.groups, strict=True) if sample in old
-    }
+    rows = {sample: row for row, sample in enumerate(before.samples)}
+    shared = [row for row, sample in enumerate(after.samples) if sample in rows]
     if not shared:
         return None
-    weights, groups = weights_of("score", [sample.label for sample in shared]), list(shared.values())
-    start = by_group([old[sample] for sample in shared], weights, groups)[0]
-    value, variance, typical = by_group([new[sample] - old[sample] for sample in shared], weights, groups)
+    labels, groups = after.labels[shared], [after.groups[row] for row in shared]
+    old, weights = target.credit(before.logits[[rows[after.samples[row]] for row in shared]], labels)
+    new, _ = target.credit(after.logits[shared], labels)
+    start = by_group(old, weights, groups)[0]
+    value, variance, typical = by_group([b - a for a, b in zip(old, new, strict=True)], weights, groups)
     # One imagined group that goes the other way keeps a few lucky ones from looking certain.
     return Gain(start, start + value, math.sqrt(variance + typical**2), len(shared))

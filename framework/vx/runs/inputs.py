@@ -26,4 +26,4 @@ def record_inputs(run: Run, recipe: Recipe, data: Data) -> None:
     if splits.left_out:
         reasons = ((sample.name, why) for sample, why in splits.left_out.items())
         write_csv(run.folder / "left_out.csv", ("file", "reason"), reasons)
-    write_record(run, data.classes, splits, data.keys, data.pixel_range)
+    write_record(run, data.classes, data.target_name, splits, data.keys, data.pixel_range)

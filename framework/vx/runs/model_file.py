@@ -46,6 +46,11 @@ def build_model(choice: Choice, classes: int, image_size: int, pooled: bool = Fa
 
 
 def write_model(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:
+    with atomic(path) as file:
+        file.writelines(model_bytes(card, weights))
+
+
+def model_bytes(card: Card, weights: Mapping[str, Tensor]) -> list[bytes | memoryview]:
     sealed = card.model_copy(update={"sha256": fingerprint(dict(weights))})
     content = memoryview(save(dict(weights), {"vx": sealed.model_dump_json(), KEY: card.provenance.dump()}))
     # safetensors writes its metadata in a random order, and the same model should be the same bytes.
@@ -53,8 +58,7 @@ def write_model(path: Path, card: Card, weights: Mapping[str, Tensor]) -> None:
     header = json.loads(bytes(content[8 : 8 + length]))
     text = json.dumps(header, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode()
     text += b" " * (-len(text) % 8)
-    with atomic(path) as file:
-        file.writelines([len(text).to_bytes(8, "little"), text, content[8 + length :]])
+    return [len(text).to_bytes(8, "little"), text, content[8 + length :]]
 
 
 def read_model(path: Path) -> Saved:

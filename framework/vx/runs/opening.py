@@ -17,9 +17,11 @@ from vx.inference.devices import check_precision, cpu_precision, is_surely_cpu
 from vx.inference.encoder import Encoder
 from vx.inference.runtime import Runtime
 from vx.runs.card import Card, read_card
-from vx.runs.tensors import check_tensors, read_decision
+from vx.runs.tensors import check_tensors, decision_of, read_decision
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from vx.inference.hardware import Hardware
     from vx.inference.model import Model
     from vx.inference.torch_runtime import TorchRuntime
@@ -103,11 +105,25 @@ def open_model(path: Path, device: str = "auto", precision: str = "auto") -> Ope
             raise UserError(f"{path} has been replaced since it was loaded. Load it again.")
         return rebuild(card, weights, path)
 
+    return _opened(card, build, read_decision(path, card), device, precision)
+
+
+def open_saved(card: Card, weights: Mapping[str, "Tensor"], device: str = "auto") -> Opened:
+    """The same for a model file that has been read."""
+    from vx.runs.model_file import rebuild
+
+    build = cache(lambda: rebuild(card, weights, "The model"))
+    return _opened(card, build, decision_of(card, weights), device, "auto")
+
+
+def _opened(
+    card: Card, build: Callable[[], "Model"], decision: Decision, device: str, precision: str
+) -> Opened:
     network = _network_of(card, build)
     runtime = network.runtime(
         device, "float32" if (precision, card.precision) == ("auto", "float32") else precision
     )
-    return Opened(card, network, Encoder(runtime, card.pixel_range), read_decision(path, card))
+    return Opened(card, network, Encoder(runtime, card.pixel_range), decision)
 
 
 def prepare_model(path: Path, model: "Model", hardware: "Hardware") -> None:

@@ -12,6 +12,7 @@ METRIC_WORDS = {
     "score": "the mean of accuracy and balanced accuracy",
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
+    "map": "mAP",
 }
 
 

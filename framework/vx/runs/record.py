@@ -1,5 +1,6 @@
 """A run's record of its images, from which it has the same splits on any machine and in any release."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from vx.components.options import Checker
@@ -18,12 +19,18 @@ from vx.runs.results import FORMAT, ImageRecord, ImageRow
 
 
 def write_record(
-    run: Run, classes: list[str], splits: Splits, keys: dict[Sample, str], pixel_range: PixelRange
+    run: Run,
+    classes: list[str],
+    target: str,
+    splits: Splits,
+    keys: dict[Sample, str],
+    pixel_range: PixelRange,
 ) -> None:
     used = {sample: split for split, samples in splits.parts.items() for sample in samples}
     record = ImageRecord(
         format=FORMAT,
         classes=classes,
+        target=target,
         images=[
             ImageRow(s.name, keys[s], None if split == "unlabeled" else s.label, split)
             for s, split in used.items()
@@ -49,13 +56,24 @@ def recorded_dataset(choice: Choice, record: ImageRecord) -> Dataset:
     if choice.options.get("labels") and "layout" in choice.options:
         # Only the files are needed, so no question about the folders may stand in the way.
         choice = replace(choice, options={**choice.options, "layout": "flat"})
+    if "tags" in choice.options and choice.options.get("labels"):
+        choice = replace(choice, options={**choice.options, "tags": record.target == "tags"})
     whole: Dataset = datasets.build(choice)
     found = {sample.name: sample for sample in whole.samples()}
-    dataset = Dataset(record.classes, [], aliases=whole.aliases, target=whole.target)
+    dataset = Dataset(record.classes, [], aliases=whole.aliases, target=record.target)
     for row in record.images:
         if sample := found.get(row.name):
             dataset.parts()[row.split].append(replace(sample, label=row.label or sample.label))
     return dataset
+
+
+def training_images(run: Run) -> list[Sample]:
+    """The labelled ones, if they are still in place."""
+    with suppress(UserError):
+        # A dataset that is known by name alone might be downloaded just for this.
+        if run.finished and (choice := dataset_choice(run)).files():
+            return recorded_dataset(choice, run.read_images()).train
+    return []
 
 
 def recorded_splits(record: ImageRecord, dataset: Dataset, pixels: PixelCache, settings: Split) -> Splits:

@@ -102,6 +102,7 @@ class ImageRecord:
 
     format: int = 1
     classes: list[str]
+    target: str = "one_class"
     images: list[ImageRow]
     groups: dict[str, str] = field(default_factory=dict)  # By name, for images that aren't their own group.
     unused: list[str] = field(default_factory=list)  # The dataset's other images.

@@ -7,7 +7,7 @@ import torch
 
 from vx.components.registry import REGISTRIES
 from vx.console import note
-from vx.data.dataset import describe_counts
+from vx.data.dataset import Dataset, describe_counts
 from vx.errors import UserError, did_you_mean
 from vx.inference import processes
 from vx.inference.hardware import keep_freed_memory
@@ -27,7 +27,8 @@ from vx.runs.stage_folder import StageFolder
 from vx.runs.stages import train_stage
 
 
-def execute(given: Recipe, run: Run, resume: bool) -> None:
+def execute(given: Recipe, run: Run, resume: bool, dataset: Dataset | None = None) -> None:
+    """A `dataset` takes the place of the recipe's. Such a run gets no report, so it needs no pictures."""
     began = time.monotonic()
     keep_freed_memory()
     with ExitStack() as stack:
@@ -40,7 +41,7 @@ def execute(given: Recipe, run: Run, resume: bool) -> None:
             lambda: run.read_images() if (run.folder / "images.json").exists() else None
         )
         with processes.first_goes_first():
-            data = Data(recipe, record)
+            data = Data(recipe, record, dataset)
         if processes.on_first(lambda: run.finished):
             note(f"{run.folder} has already finished.")
             return
@@ -53,7 +54,8 @@ def execute(given: Recipe, run: Run, resume: bool) -> None:
         # The first stage is set up before anything is written, so a mistake in it leaves no folder behind.
         first = None if resuming else set_up(recipe, data, recipe.stages[0], {})
         processes.on_first(lambda: record_inputs(run, recipe, data))
-        _train(recipe, run, data, first, stack.enter_context(closing(Journal(run.folder, recipe, began))))
+        journal = stack.enter_context(closing(Journal(run.folder, recipe, began)))
+        _train(recipe, run, data, first, journal, with_pictures=dataset is None)
 
 
 def rehearse(recipe: Recipe, data: Data) -> dict[str, Setup]:
@@ -67,6 +69,8 @@ def rehearse(recipe: Recipe, data: Data) -> dict[str, Setup]:
 
 def _check_delivery(recipe: Recipe, data: Data, setups: dict[str, Setup]) -> None:
     normal = recipe.delivery.normal
+    if normal is not None and not data.target.is_exclusive:
+        raise UserError("delivery.normal is for classes. Each tag gets a threshold of its own.")
     if normal is not None and normal not in data.classes:
         raise UserError(
             f"delivery.normal: there is no class '{normal}'. {did_you_mean(normal, data.classes)}"
@@ -88,7 +92,9 @@ def _introduce(recipe: Recipe, data: Data) -> None:
         note(f"Using {name}, not vx's own of that name.", "yellow")
 
 
-def _train(recipe: Recipe, run: Run, data: Data, first: Setup | None, journal: Journal) -> None:
+def _train(
+    recipe: Recipe, run: Run, data: Data, first: Setup | None, journal: Journal, with_pictures: bool
+) -> None:
     best: dict[str, Saved] = {}
     summaries, candidates = [], {}
     for number, stage in enumerate(recipe.stages, 1):
@@ -112,4 +118,13 @@ def _train(recipe: Recipe, run: Run, data: Data, first: Setup | None, journal: J
         summaries.append(done.summary)
         if stage.name in recipe.candidates:
             candidates[stage.name] = setup
-    finish(run, recipe, data, [candidates[name] for name in recipe.candidates], best, summaries, journal)
+    finish(
+        run,
+        recipe,
+        data,
+        [candidates[name] for name in recipe.candidates],
+        best,
+        summaries,
+        journal,
+        with_pictures,
+    )

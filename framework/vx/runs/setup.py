@@ -16,6 +16,7 @@ from vx.inference.provenance import Provenance
 from vx.inference.torch_runtime import for_scoring
 from vx.inference.weights import load_weights
 from vx.recipe.schema import Recipe, Stage
+from vx.recipe.stages import NO_TAGS
 from vx.runs.builder import Builder
 from vx.runs.card import Card
 from vx.runs.data import Data
@@ -76,6 +77,8 @@ def set_up(
         strategy = builder.strategy(stage.strategy, model, task)
         has_random_weights = not saved and not start.pretrained
         strategy_drew_numbers = not torch.equal(random_state, torch.get_rng_state())
+        if strategy.uses_labels and not (strategy.takes_tags or data.target.is_exclusive):
+            raise UserError(NO_TAGS)
         if strategy.uses_labels and int((task.class_counts > 0).sum()) < 2:
             raise UserError(
                 "This strategy needs labelled images of two classes or more. Put them in a folder for each "

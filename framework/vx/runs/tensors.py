@@ -39,5 +39,5 @@ def read_decision(path: Path, card: Card) -> Decision:
 
 def decision_of(card: Card, weights: Mapping[str, Array]) -> Decision:
     head = linear_head(weights["head.weight"], weights["head.bias"])
-    target = target_named(card.target, card.classes)
+    target = target_named(card.target, card.classes, card.thresholds)
     return Decision(head, target, card.temperature, card.operating_point, Novelty.read(weights))

@@ -12,7 +12,8 @@ from vx.targets.scores import Z95, by_group, interval, weights_of
 class Outcome:
     label: str
     group: str
-    is_right: bool
+    credit: float  # For a class, whether it is right.
+    weight: float | None = None  # For tags, whose only metric is mAP.
 
 
 Outcomes = Mapping[str, Outcome]  # One run's, by the image's name. All runs have the same images.
@@ -63,8 +64,10 @@ def _by_image(
     runs: Sequence[Outcomes], order: Outcomes, metric: str
 ) -> tuple[list[float], list[float], list[str]]:
     """Each image's share of right answers over the runs, its weight and its group."""
-    hits = [fmean(run[name].is_right for run in runs) for name in order]
-    return hits, weights_of(metric, [a.label for a in order.values()]), [a.group for a in order.values()]
+    hits = [fmean(run[name].credit for run in runs) for name in order]
+    weights = [outcome.weight for outcome in order.values() if outcome.weight is not None]
+    labels, groups = [a.label for a in order.values()], [a.group for a in order.values()]
+    return hits, weights or weights_of(metric, labels), groups
 
 
 def _over_seeds(values: Sequence[float]) -> float:

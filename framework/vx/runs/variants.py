@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import count, product
 from typing import Any
 
+import numpy as np
+
 from vx.errors import UserError
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import parse_value
@@ -12,7 +14,8 @@ from vx.recipe.schema import Recipe
 from vx.recipe.toml import as_toml
 from vx.runs.folder import Run
 from vx.runs.uncertainty import Outcome, Outcomes
-from vx.sheets import read_csv
+from vx.sheets import probability_titles, read_csv
+from vx.targets.target import target_named
 
 BUDGET = "split.labels_per_class"
 Grid = Mapping[str, Sequence[Any]] | Iterable[str]
@@ -41,14 +44,20 @@ class Variant:
 
 
 def outcomes_of(run: Run, split: str) -> Outcomes:
-    groups = run.groups()
-    rows = read_csv(run.folder / "predictions.csv", "file", "split", "label", "predicted")
-    return {
-        row["file"]: Outcome(
-            row["label"], groups.get(row["file"], row["file"]), row["label"] == row["predicted"]
+    record, groups = run.read_images(), run.groups()
+    target = target_named(record.target, record.classes)
+    titles = [] if target.is_exclusive else probability_titles(record.classes)
+    rows = read_csv(run.folder / "predictions.csv", "file", "split", "label", "predicted", *titles)
+    rows = [row for row in rows if row["split"] == split]
+    credits: list[tuple[float, float | None]] = [(row["label"] == row["predicted"], None) for row in rows]
+    if titles and rows:
+        chances = np.array([[row[title] for title in titles] for row in rows], float)
+        credits = list(
+            zip(*target.credit(chances, target.encode([row["label"] for row in rows])), strict=True)
         )
-        for row in rows
-        if row["split"] == split
+    return {
+        row["file"]: Outcome(row["label"], groups.get(row["file"], row["file"]), *credit)
+        for row, credit in zip(rows, credits, strict=True)
     }
 
 

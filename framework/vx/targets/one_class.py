@@ -1,7 +1,7 @@
 """One class for each image, encoded as its number, or as -1 for none."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -22,6 +22,9 @@ MAX_CURVES = 20
 class OneClass(Target):
     def classes_in(self, label: str) -> set[str]:
         return {label}
+
+    def label_of(self, classes: Iterable[str]) -> str:
+        return "".join(classes)
 
     def encode(self, labels: Sequence[str | None]) -> Array:
         numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.classes)}
@@ -44,6 +47,9 @@ class OneClass(Target):
     def decide(self, probabilities: Array) -> tuple[Array, Array]:
         return probabilities.argmax(1), library_of(probabilities).amax(probabilities, 1)
 
+    def confidence(self, probabilities: Array, encoded: Array) -> Array:
+        return probabilities[np.arange(len(encoded)), encoded]
+
     def uncertainty(self, probabilities: Array) -> Array:
         second, first = np.partition(np.asarray(probabilities), -2)[:, -2:].T
         return like(probabilities, 1 - first + second)
@@ -51,11 +57,10 @@ class OneClass(Target):
     def doubt(self, logits: Array, encoded: Array) -> Array:
         return library_of(logits).amax(logits, 1) - logits[np.arange(len(logits)), encoded]
 
-    def loss(self, logits: Array, encoded: Array) -> float:
-        known = np.asarray(self.is_labeled(encoded))
-        logits, encoded = np.asarray(logits)[known], np.asarray(encoded)[known]
-        total_odds = np.exp(logits - logits.max(1, keepdims=True)).sum(1)
-        return float((self.doubt(logits, encoded) + np.log(total_odds)).mean())
+    def cross_entropy(self, logits: Array, probabilities: Array) -> Array:
+        library = library_of(logits)
+        shifted = logits - library.amax(logits, 1)[:, None]
+        return (probabilities * (library.log(library.exp(shifted).sum(1))[:, None] - shifted)).sum(1)
 
     def fit(self, features: Array, encoded: Array, penalty: float, balanced: bool = False) -> Linear:
         weights = 1 / self.count(encoded)[encoded] if balanced else np.ones(len(encoded))
@@ -85,9 +90,12 @@ class OneClass(Target):
         recalls = self.count(encoded[hits])[sizes > 0] / sizes[sizes > 0]
         return int(hits.sum()) / len(encoded), float(recalls.mean())
 
+    def credit(self, logits: Array, encoded: Array) -> tuple[list[float], list[float]]:
+        return self.is_right(logits, encoded).tolist(), weights_of("score", encoded.tolist())
+
     def score(self, probabilities: Array, encoded: Array, groups: Sequence[str], answers: Array) -> Scores:
         probabilities, encoded, answers = map(np.asarray, (probabilities, encoded, answers))
-        confidence = probabilities[np.arange(len(answers)), answers]
+        confidence = self.confidence(probabilities, answers)
         hits, count, labels = answers == encoded, len(self.classes), encoded.tolist()
         confusion = np.bincount(encoded * count + answers, minlength=count**2).reshape(count, count)
         tallies = zip(

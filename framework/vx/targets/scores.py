@@ -14,8 +14,8 @@ METRICS = {"score": 0.5, "accuracy": 0.0, "balanced_accuracy": 1.0}
 
 
 def check_metric(name: str) -> str:
-    spelt = {"balanced": "balanced_accuracy"}.get(name, name.replace("-", "_"))
-    if spelt not in METRICS:
+    spelt = {"balanced": "balanced_accuracy"}.get(name, name.replace("-", "_").lower())
+    if spelt not in (*METRICS, "map"):
         raise UserError(f"There is no metric '{name}'. {did_you_mean(name, METRICS)}")
     return spelt
 
@@ -123,8 +123,41 @@ class Screening(OperatingPoint):
         return remarks
 
 
+@dataclass(frozen=True)
+class TagScores:
+    average_precision: float | None
+    chance: float  # The share of images that have the tag, which is what a random order scores.
+    threshold: float
+
+
+@dataclass(frozen=True)
+class TagsScores:
+    map: float
+    micro_f1: float
+    macro_f1: float
+    intervals: dict[str, list[float]]
+    per_tag: dict[str, TagScores]
+
+    @property
+    def chance(self) -> dict[str, float]:
+        """What giving each tag at random, to its true share of the images, would score."""
+        shares = [tag.chance for tag in self.per_tag.values() if tag.chance] or [1e-12]
+        mean = sum(shares) / len(shares)
+        return {"map": mean, "micro_f1": sum(x * x for x in shares) / sum(shares), "macro_f1": mean}
+
+    def figures(self) -> list[tuple[str, float, list[float], float]]:
+        """Each with its title, its interval and chance."""
+        titles = {"map": "mAP", "micro_f1": "Micro F1", "macro_f1": "Macro F1"}
+        return [
+            (title, getattr(self, key), self.intervals[key], self.chance[key])
+            for key, title in titles.items()
+        ]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scores:
+    """With `tags`, accuracy is the share of images whose tags are all right."""
+
     accuracy: float
     interval: list[float]
     images: int
@@ -140,12 +173,14 @@ class Scores:
     rejected: float | None = None  # The share that `predict` calls unknown.
     operating_point: Screening | None = None
     advice: list[str] = field(default_factory=list)
+    tags: TagsScores | None = None
 
     @property
     def worst_class(self) -> str:
         return min(
             (name for name, row in self.per_class.items() if row.images),
             key=lambda name: self.per_class[name].recall or 0,
+            default=self.largest_class,
         )
 
     @property
@@ -172,11 +207,16 @@ class Scores:
             f"Worst class: {self.worst_class}, with {right} of {worst.images} right",
             f"Always answering the largest class, {self.largest_class}: {self.majority_accuracy:.1%}",
         ]
+        if self.tags:
+            remarks = [f"Images whose tags are all right: {self.accuracy:.1%}"]
         if self.rejected is not None:
             remarks.append(f"Rejected as unknown, and scored by their best guess: {self.rejected:.1%}")
         return remarks + (self.operating_point.remarks() if self.operating_point else [])
 
     def warnings(self) -> list[str]:
+        if self.tags:
+            is_luck = self.tags.intervals["map"][0] <= self.tags.chance["map"]
+            return ["Its mAP is no better than chance."] if is_luck else []
         # A threshold gives up accuracy on purpose.
         if self.accuracy <= self.majority_accuracy < 1 and not self.operating_point:
             return [f"Its accuracy is no better than always answering '{self.largest_class}'."]
@@ -185,6 +225,13 @@ class Scores:
         return []
 
     def describe(self, title: str) -> str:
+        if self.tags:
+            figures = [
+                f"{name}: {value:.3f} (95% interval {low:.3f} to {high:.3f}; chance {chance:.3f})"
+                for name, value, (low, high), chance in self.tags.figures()
+            ]
+            first = f"{title.replace('accuracy', 'scores').replace('Accuracy', 'Scores')}, on {self.sample}"
+            return "\n  ".join([first, *figures, *self.remarks(), *self.warnings(), *self.advice])
         low, high = self.interval
         balanced = f"Balanced accuracy, with every class counting the same: {self.balanced_accuracy:.1%}"
         if self.balanced_interval:
@@ -196,6 +243,9 @@ class Scores:
         fields, worst = asdict(self), self.per_class[self.worst_class]
         if self.top5_accuracy is None:
             del fields["top5_accuracy"]
+        if self.tags:
+            return fields | {"tags": fields["tags"] | {"chance": self.tags.chance}}
+        del fields["tags"]
         return fields | {
             "worst_class": {"name": self.worst_class, "recall": worst.recall, "images": worst.images},
             "majority": {"name": self.largest_class, "accuracy": self.majority_accuracy},

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
+from vx.arguments import checked
 from vx.components.registry import datasets
 from vx.data.dataset import Dataset, Sample
 from vx.data.folders import read_folder
@@ -30,6 +31,7 @@ SHOWN, OF_A_GROUP = 60, 4  # Findings of each kind on the page, and pictures of 
 
 
 @ReturnsJson
+@checked
 def audit(
     target: str | os.PathLike[str],
     set: Overrides = (),
@@ -41,6 +43,7 @@ def audit(
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
+    tags: bool | None = None,
     device: str = "auto",
 ) -> Findings:
     """Audit a folder, or a recipe's dataset, and write a page of the findings.
@@ -54,9 +57,14 @@ def audit(
     if Path(target).is_dir():
         sheet = Path(labels) if labels else None
         dataset = read_folder(
-            Path(target).absolute(), labels=sheet, layout=layout, label_column=label_column, groups=groups
+            Path(target).absolute(),
+            labels=sheet,
+            layout=layout,
+            label_column=label_column,
+            groups=groups,
+            tags=tags,
         )
-    elif labels or label_column or layout != "auto" or groups is not True:
+    elif labels or label_column or layout != "auto" or groups is not True or tags is not None:
         raise UserError(
             "--labels and the like go with a folder. For a recipe, use --set dataset.labels=FILE."
         )

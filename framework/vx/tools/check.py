@@ -1,11 +1,34 @@
 """`vx check`."""
 
+from contextlib import suppress
 from typing import Any
 
+from vx.arguments import checked
+from vx.components.registry import Choice, datasets, strategies
+from vx.errors import UserError
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides
+from vx.recipe.stages import NO_TAGS
 
 
+@checked
 def check(recipe: RecipeSource, set: Overrides = ()) -> dict[str, Any]:
     """Check a recipe without reading its images, and return it with every default filled in."""
-    return load_recipe(recipe, set).as_table()
+    found = load_recipe(recipe, set)
+    unfit = [stage.name for stage in found.stages if not _takes_tags(stage.strategy)]
+    if unfit and _has_tags(found.dataset):
+        raise UserError("\n".join(f"stage.{name}: {NO_TAGS}" for name in unfit))
+    return found.as_table()
+
+
+def _takes_tags(strategy: Choice) -> bool:
+    outline = strategies.outline(strategy.name)
+    ignores_labels = any(getattr(outline, name, None) is False for name in ("uses_labels", "makes_head"))
+    return getattr(outline, "takes_tags", False) or ignores_labels
+
+
+def _has_tags(dataset: Choice) -> bool:
+    if dataset.options.get("tags") is None and dataset.options.get("labels"):
+        with suppress(UserError):  # The run says what is wrong with the files.
+            return not datasets.build(dataset).label_kind().is_exclusive
+    return dataset.options.get("tags") is True

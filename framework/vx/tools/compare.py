@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import vx
+from vx.arguments import checked
 from vx.console import note
 from vx.data.hashes import digest
 from vx.errors import UserError
@@ -27,6 +28,7 @@ SLOW_IMPORTS = ("sklearn.linear_model", "torch._dynamo")  # The first run would 
 
 
 @ReturnsJson
+@checked
 def compare(
     recipes: RecipeSource | Sequence[RecipeSource],
     set: Overrides = (),
@@ -41,7 +43,7 @@ def compare(
     """Run each recipe with each mix of the `vary` values and each seed, and rank them on validation.
 
     `without_unlabeled` also runs each one on its labelled images alone, for as many steps. `metric` is
-    `accuracy`, `balanced_accuracy`, or `score`, their mean.
+    `accuracy`, `balanced_accuracy`, or `score`, their mean. Tags are ranked by `map`.
     """
     sources: list[Any] = list(recipes) if isinstance(recipes, list | tuple) else [recipes]
     variants = make_variants(sources, on_device(set, device), vary)
@@ -57,6 +59,7 @@ def compare(
         for seed in range(first_seed, first_seed + seeds):
             _train(variant, {"seed": seed}, contents, folder)
             split = _ranking_split(variant, variants[0])
+            metric = _fitting(metric, variant.runs[-1])
             if without_unlabeled and variant.used_unlabeled:
                 _train_twin(variant, seed, contents, folder)
             if not variant.is_seeded:
@@ -68,6 +71,13 @@ def compare(
     table.write(json.dumps(found.as_json(), indent=2, ensure_ascii=False) + "\n")
     write_page(page, "compare.html", found=found, chart=_by_labels(found.variants))
     return found
+
+
+def _fitting(metric: str, run: Run) -> str:
+    has_tags = run.read_images().target == "tags"
+    if metric != "score" and has_tags != (metric == "map"):
+        raise UserError("Tags are ranked by map, and classes by the other metrics. Leave out --metric.")
+    return "map" if has_tags else metric
 
 
 def _train(variant: Variant, settings: dict[str, Any], contents: str, folder: Path) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from vx.arguments import checked
 from vx.arrays import Floats
 from vx.console import note
 from vx.data.dataset import Sample
@@ -28,6 +29,7 @@ class Embeddings:
     features: NDArray[np.float32]  # [files, width]
 
 
+@checked
 def embed(
     run: str | os.PathLike[str],
     paths: Inputs,

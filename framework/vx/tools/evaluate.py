@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import compress
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vx.arguments import checked
 from vx.arrays import Array, Floats, Mask
 from vx.console import note
 from vx.data.dataset import Dataset, Sample, clean
@@ -25,7 +25,7 @@ from vx.inference.decision import Answers
 from vx.inference.provenance import Provenance
 from vx.runs.card import model_path
 from vx.runs.folder import Run, open_run
-from vx.runs.record import dataset_choice, recorded_dataset
+from vx.runs.record import dataset_choice, recorded_dataset, training_images
 from vx.targets.scores import Scores
 from vx.tools.plain_results import ReturnsJson
 from vx.tools.predict import Classifier
@@ -60,6 +60,7 @@ class Evaluation:
 
 
 @ReturnsJson
+@checked
 def evaluate(
     run: str | os.PathLike[str],
     folder: str | os.PathLike[str] | None = None,
@@ -83,6 +84,7 @@ def evaluate(
             groups=groups,
             classes=[*classifier.classes, *aliases],
             label_of=partial(_label_of, aliases),
+            tags=not classifier.decision.target.is_exclusive,
         )
         return _on_folder(classifier, home, dataset, Path(folder))
     if labels or not home.finished or classifier.path.name != "model.safetensors":
@@ -124,7 +126,7 @@ def _features_of_split(classifier: Classifier, run: Run, split: str) -> tuple[li
 def _on_folder(classifier: Classifier, run: Run, dataset: Dataset, folder: Path) -> Evaluation:
     split, samples = _labelled(classifier, dataset, folder)
     card, decision, target = classifier.card, classifier.decision, classifier.decision.target
-    pixels = PixelCache([*samples, *_training_images(run)], card.image_size)
+    pixels = PixelCache([*samples, *(replace(s, group=None) for s in training_images(run))], card.image_size)
     unreadable = {sample.name: pixels.unreadable[sample] for sample in samples if sample in pixels.unreadable}
     check_readable(unreadable, len(samples))
     for remark in describe_unreadable(unreadable) + pixels.describe_range(card.pixel_range):
@@ -223,16 +225,8 @@ def _labelled(classifier: Classifier, dataset: Dataset, folder: Path) -> tuple[s
         raise UserError(
             f"The model has no class {some(map(repr, names))}. {did_you_mean(names[0], classifier.classes)}"
         )
+    if strange and not classifier.decision.target.is_exclusive:
+        note(f"Not scored, since the model lacks them: the tags {some(strange)}.", "yellow")
     if split == "train" and dataset.unlabeled:
         note(f"Not scored, for want of labels: {len(dataset.unlabeled)} images.", "yellow")
     return "folder" if split == "train" else split, samples
-
-
-def _training_images(run: Run) -> list[Sample]:
-    with suppress(UserError):
-        # A dataset that is known by name alone might be downloaded just for this.
-        if run.finished and (choice := dataset_choice(run)).files():
-            return [
-                replace(sample, group=None) for sample in recorded_dataset(choice, run.read_images()).train
-            ]
-    return []

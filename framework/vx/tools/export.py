@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from vx.arguments import checked
 from vx.console import note
 from vx.data.depth import DEPTH_RULE
 from vx.data.workers import own_cores
@@ -34,6 +35,7 @@ TOLERANCE = 1e-3  # Of the outputs' largest value.
 MAX_ONNX_BYTES = 2_000_000_000  # A protobuf message holds 2 GiB.
 
 
+@checked
 def export(
     run: str | os.PathLike[str], out: str | Path = "model.onnx", *, int8: bool = False, device: str = "auto"
 ) -> Path:
@@ -84,6 +86,8 @@ def _complete(backbone: "ModelProto", decision: Decision | None, card: Card, wid
         "resize": card.resize,
         "input": "float32 [batch, 3, image_size, image_size], RGB from 0 to 1. The graph normalises it.",
     }
+    if card.target != "one_class":
+        metadata |= {"target": card.target, "thresholds": json.dumps(card.thresholds)}
     if card.operating_point:
         metadata["operating_point"] = json.dumps(vars(card.operating_point), ensure_ascii=False)
     if card.pixel_range != "image":

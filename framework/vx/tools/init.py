@@ -7,6 +7,7 @@ from statistics import median
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from vx.arguments import checked
 from vx.console import duration, note
 from vx.data.dataset import describe_counts
 from vx.data.folders import read_folder
@@ -25,6 +26,7 @@ from vx.workspace.planning import Plan, plan, plan_student
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
 
 
+@checked
 def init(
     folder: str | os.PathLike[str],
     *,
@@ -39,6 +41,7 @@ def init(
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
+    tags: bool | None = None,
     device: str = "auto",
 ) -> Path:
     """Look at a folder, say what is in it, and write a recipe that suits it and this machine.
@@ -67,6 +70,7 @@ def init(
         layout=layout,
         label_column=label_column,
         groups=groups,
+        tags=tags,
     )
     dataset.check()
     counts = dataset.label_kind().tally(sample.label for sample in dataset.train)
@@ -81,13 +85,15 @@ def init(
     if len(counts) < 2 and (pretrained or counts):
         if labels:
             raise UserError(
-                f"A classifier needs labels of two classes or more, and {labels} doesn't give them. If you "
-                "labelled on the page, move the file that it saved here from your downloads."
+                f"A classifier needs labels of two classes or more, and {labels} doesn't give them."
             )
         raise UserError(
-            "A classifier needs labels of two classes or more. `vx suggest FOLDER --count 50` picks images "
-            "to label; then pass its file with --labels."
+            "A classifier needs labels of two classes or more. Give them with `vx label FOLDER`, or in a "
+            "spreadsheet after `vx suggest`. Then pass the file with --labels."
         )
+    has_tags = not dataset.label_kind().is_exclusive
+    if normal is not None and has_tags:
+        raise UserError("--normal is for classes. Each tag gets a threshold of its own.")
     if normal is not None and normal not in counts:
         raise UserError(f"--normal: there is no class '{normal}'. {did_you_mean(normal, counts)}")
     total, on_gpu, planned = sum(sizes.values()), False, Plan()
@@ -113,6 +119,7 @@ def init(
         "layout": None if layout == "auto" else layout,
         "label_column": label_column,
         "groups": None if groups is True else groups,
+        "tags": True if has_tags else tags,
     }
     environment = Environment(
         loader=FileSystemLoader(recipes_folder() / "templates"), undefined=StrictUndefined, trim_blocks=True
@@ -124,6 +131,7 @@ def init(
         reading={key: value for key, value in reading.items() if value is not None},
         device=device,
         sizes=sizes,
+        has_tags=has_tags,
         can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,
         pretrained=pretrained,
         default=default_tables(),

@@ -104,10 +104,15 @@ class Trial:
             "balanced accuracy": (old.balanced_accuracy, new.balanced_accuracy),
             "the share that is unknown": (old.rejected, new.rejected),
         }
+        if old.tags and new.tags:
+            figures = {
+                "mAP": (old.tags.map, new.tags.map),
+                "micro F1": (old.tags.micro_f1, new.tags.micro_f1),
+            }
         if old.operating_point and new.operating_point:
             figures["sensitivity"] = (old.operating_point.sensitivity, new.operating_point.sensitivity)
         parts = [f"{name} from {a:.1%} to {b:.1%}" for name, (a, b) in figures.items() if a is not None]
-        loss = old.accuracy - new.accuracy
+        loss = old.tags.map - new.tags.map if old.tags and new.tags else old.accuracy - new.accuracy
         text = f"It changes {changed} answers: {', '.join(parts)}."
         return text, loss > MOST_LOSS and round(loss * len(features)) > LUCK
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from vx.arguments import checked
 from vx.console import note
 from vx.data.folders import Reading, read_in_full
 from vx.data.hashes import digest
@@ -21,11 +22,12 @@ from vx.labelling.server import listen, serving
 from vx.labelling.session import Session
 from vx.locks import Busy, holding
 from vx.runs.card import model_path
-from vx.workspace.backbone import open_encoder
+from vx.workspace.backbone import open_backbone
 
 WATCHING_SECONDS = 1
 
 
+@checked
 def label(
     folder: str | os.PathLike[str],
     *,
@@ -36,13 +38,14 @@ def label(
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
+    tags: bool | None = None,
     device: str = "auto",
 ) -> Path:
     """Serve the labelling app for a folder until it is interrupted, and return the labels file.
 
     It prints its address. `model` is a run whose embeddings make the guesses, in place of DINOv2's.
     """
-    opened = open_app(Path(folder), Path(labels), port, model, layout, label_column, groups, device)
+    opened = open_app(Path(folder), Path(labels), port, model, layout, label_column, groups, tags, device)
     with opened as (session, address), suppress(KeyboardInterrupt, Stopped):
         print(address, flush=True)
         note(f"Labels are saved in {labels}. Press Ctrl-C to stop.")
@@ -63,6 +66,7 @@ def open_app(
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
+    tags: bool | None = None,
     device: str = "auto",
 ) -> Iterator[tuple[Session, str]]:
     """The running app, and its address."""
@@ -73,7 +77,7 @@ def open_app(
     run = model_path(model) if model else None
 
     def read(file: Path | None) -> Reading:
-        return read_in_full(root, file, layout=layout, label_column=label_column, groups=groups)
+        return read_in_full(root, file, layout=layout, label_column=label_column, groups=groups, tags=tags)
 
     with ExitStack() as stack:
         stack.enter_context(_alone_with(path))
@@ -83,10 +87,12 @@ def open_app(
         if any(ledger.reading.folder_labels) and layout == "auto":
             note("The folders' names count as labels. If they aren't, add --layout flat.", "yellow")
         options = ["--layout", layout, "--device", device, "--groups", _as_typed(groups)]
+        tags = not ledger.kind.is_exclusive  # From here on, no label can change how the file is read.
+        options.append("--tags" if tags else "--no-tags")
         if label_column:
             options += ["--label-column", label_column]
         session = stack.enter_context(
-            closing(Session(root, ledger, lambda: open_encoder(run, device), options))
+            closing(Session(root, ledger, lambda: open_backbone(run, device), options))
         )
         yield session, stack.enter_context(serving(session, listener))
 

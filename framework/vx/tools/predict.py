@@ -8,6 +8,7 @@ from heapq import nsmallest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vx.arguments import checked
 from vx.arrays import Floats
 from vx.data.decode import Source
 from vx.data.inputs import Inputs, expand
@@ -18,6 +19,8 @@ from vx.inference.exported import Exported
 from vx.inference.feeding import Faults, one_by_one
 from vx.runs.card import model_path
 from vx.runs.opening import open_model
+from vx.targets.target import Target
+from vx.tools.sorting import Sorter
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,6 +33,7 @@ class Prediction:
     """The answer for one image. An unreadable file has an `error`, and no label or confidence.
 
     If the label is `unknown`, `top` still has the best guess, and `confidence` is that of the guess.
+    Tags are joined with `;`, and their `confidence` is that of the least sure yes or no.
     """
 
     file: str | None
@@ -45,11 +49,13 @@ class Predictor(ABC):
 
     path: Path
     classes: list[str]
+    target: Target
     has_head: bool
 
     def __fspath__(self) -> str:
         return str(self.path)
 
+    @checked
     def predict(
         self,
         images: Inputs,
@@ -58,20 +64,33 @@ class Predictor(ABC):
         min_confidence: float = 0,
         probabilities: bool = False,
         always_answer: bool = False,
+        copy_to: str | os.PathLike[str] | None = None,
     ) -> list[Prediction]:
         """One answer for each image, in order. Takes files, folders, Pillow images and uint8 arrays.
 
         An image that is unlike all the training images is `unknown`, unless `always_answer` is set.
+        `copy_to` is a folder in which each class gets a folder with copies of its files.
         """
+        sorter = None if copy_to is None else self.sorter(Path(copy_to), images)
         answers = self.stream(
-            images,
+            sorter.without_copies(expand(images)) if sorter else images,
             top_k=top_k,
             min_confidence=min_confidence,
             probabilities=probabilities,
             always_answer=always_answer,
         )
-        return list(answers)
+        return list(copying(answers, sorter) if sorter else answers)
 
+    def sorter(self, home: Path, images: Inputs) -> Sorter:
+        """What copies these images into a folder for each answer."""
+        unknown, none = name_for_unknown(self.classes), self.target.label_of([])
+        answers = [*self.classes, unknown, *([none] if none else [])]
+        sorter = Sorter(home, answers, lambda label: self.target.classes_in(label) or [label])
+        given = images if isinstance(images, list | tuple) else [images]
+        sorter.check_inputs(Path(each) for each in given if isinstance(each, str | os.PathLike))
+        return sorter
+
+    @checked
     def stream(
         self,
         images: Inputs,
@@ -97,12 +116,14 @@ class Predictor(ABC):
         return (_of_source(source, outcome) for source, outcome in one_by_one(answers))
 
     def require_head(self) -> None:
+        """Raise if this is only an encoder."""
         if not self.has_head:
             raise UserError(
                 f"{self.path} is an encoder with no trained head, so it can't name classes. Use `vx embed`, "
                 "or add a linear_probe or supervised stage to its recipe."
             )
 
+    @checked
     def features(self, images: Inputs) -> Iterator[tuple[Source, "Tensor | Unreadable"]]:
         """Each image with its features [width], or with the reason why it has none."""
         import torch
@@ -127,6 +148,13 @@ class Predictor(ABC):
             yield Prediction(None, label, confidence, tuple(top), probabilities=chances if in_full else None)
 
 
+def copying(answers: Iterable[Prediction], sorter: Sorter) -> Iterator[Prediction]:
+    for answer in answers:
+        if answer.file and answer.label:
+            sorter.copy(Path(answer.file), answer.label)
+        yield answer
+
+
 def _of_source(source: Source, outcome: Prediction | Unreadable) -> Prediction:
     file = str(source) if isinstance(source, Path) else None
     return (
@@ -143,9 +171,11 @@ class Classifier(Predictor):
         opened = open_model(path, device, precision)
         self.path, self.card, self.encoder, self.decision = path, opened.card, opened.encoder, opened.decision
         self.classes, self.has_head, self._network = self.card.classes, self.card.has_head, opened.network
+        self.target = self.decision.target
 
     @property
     def model(self) -> "Model":
+        """The network in torch."""
         return self._network.build()
 
     def _features(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Floats | None]]:
@@ -162,6 +192,7 @@ class OnnxClassifier(Predictor):
     def __init__(self, path: Path) -> None:
         self.path, self._graph = path, Exported(path)
         self.classes, self.has_head = self._graph.classes, bool(self._graph.classes)
+        self.target = self._graph.target
 
     def _features(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Floats | None]]:
         for faults, outputs in self._graph.stream(sources):
@@ -172,6 +203,7 @@ class OnnxClassifier(Predictor):
             yield faults, self._graph.answers(outputs) if outputs else None
 
 
+@checked
 def load(run: str | os.PathLike[str], *, device: str = "auto", precision: str = "auto") -> Predictor:
     """Open a run folder, a model file or an exported .onnx file. It needs no network and no dataset."""
     path = Path(run).expanduser()

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from vx.arguments import checked
 from vx.files import read_json, read_text
 from vx.outputs import Output
 from vx.pages.charts import Chart, line_chart
@@ -24,6 +25,7 @@ MAX_ROUNDS = 12
 MANY_CLASSES = 20
 
 
+@checked
 def report(run: str | os.PathLike[str], *, out: str | Path | None = None) -> Path:
     """Write a run's report.html from its folder alone, and return its path."""
     found = open_run(run)

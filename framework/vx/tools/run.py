@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vx.arguments import checked
 from vx.inference import processes
 from vx.inference.hardware import choose_hardware
 from vx.outputs import Output
@@ -13,6 +14,7 @@ from vx.runs.runner import execute
 from vx.tools.report import report
 
 
+@checked
 def run(
     recipe: RecipeSource,
     set: Overrides = (),
@@ -25,12 +27,12 @@ def run(
 
     `set` changes settings, as in `{"train.epochs": 5}` or `["train.epochs=5"]`.
     """
-    checked = load_recipe(recipe, on_device(set, device))
-    with processes.joined(choose_hardware(checked.general.device).device):
+    loaded = load_recipe(recipe, on_device(set, device))
+    with processes.joined(choose_hardware(loaded.general.device).device):
         folder = processes.on_first(
-            lambda: Path(out).expanduser() if out else default_folder(checked.name, resume)
+            lambda: Path(out).expanduser() if out else default_folder(loaded.name, resume)
         )
-        execute(checked, Run(folder), resume)
+        execute(loaded, Run(folder), resume)
         processes.on_first(lambda: _write_report(folder))
     return Run(folder)
 

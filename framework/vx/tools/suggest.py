@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from vx.arguments import checked
 from vx.console import note
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.entries import Entry
@@ -23,6 +24,7 @@ class Suggestion:
     csv: Path
 
 
+@checked
 def suggest(
     folder: str | os.PathLike[str],
     count: int,
@@ -33,6 +35,7 @@ def suggest(
     seed: int = 0,
     layout: Layout = "auto",
     label_column: str | None = None,
+    tags: bool | None = None,
     device: str = "auto",
 ) -> Suggestion:
     """Add the `count` images most worth labelling to a CSV file, as rows with a blank label.
@@ -46,11 +49,15 @@ def suggest(
         Path(folder).absolute(),
         [path for path in (source, target) if path and (path == source or has_text(path))],
     )
-    dataset = read_folder(root, labels=next(iter(sheets), None), layout=layout, label_column=label_column)
+    dataset = read_folder(
+        root, labels=next(iter(sheets), None), layout=layout, label_column=label_column, tags=tags
+    )
     everything = read_folder(root, layout="flat").unlabeled if sheets else dataset.samples()
+    kind = dataset.label_kind()
+    tags = not kind.is_exclusive
     if has_text(target):
-        check_editable(read_sheet(target, everything, label_column))
-    listed = read_entries(sheets, everything, label_column)
+        check_editable(read_sheet(target, everything, label_column, tags=tags))
+    listed = read_entries(sheets, everything, label_column, tags=tags)
     catalogue = Catalogue.read(dataset.train + dataset.unlabeled, open_encoder(model, device))
     workspace = Workspace(catalogue, dataset.target)
     unreadable = {sample.name: why for sample, why in catalogue.unreadable.items()}
@@ -69,8 +76,8 @@ def suggest(
     if not chosen:
         raise UserError(f"Every image in {folder} already has a label or a row in {target}.")
     # It is read again, since the user may have gone on labelling.
-    sheet = read_sheet(target, everything, label_column) if has_text(target) else None
-    file, wanted = LabelFile(target, sheet, label_column), listed | dict.fromkeys(chosen, Entry())
+    sheet = read_sheet(target, everything, label_column, tags=tags) if has_text(target) else None
+    file, wanted = LabelFile(target, sheet, label_column, kind), listed | dict.fromkeys(chosen, Entry())
     file.write(
         {
             name: entry

@@ -1,7 +1,6 @@
 """The ways to score a model on held-out images."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import torch
@@ -47,16 +46,17 @@ class Knn:
     key: ClassVar[str] = "knn_accuracy"
 
     def vote(self, features: Array, bank: Array, indicators: Array) -> Array:
-        """Log-probabilities [N, classes], given the classes [bank, classes] of the labelled images."""
+        """Probabilities [N, classes], given the classes [bank, classes] of the labelled images."""
         queries, known, classes = map(torch.as_tensor, (features, bank, indicators))
         with true_float32():
             similarity, found = nearest(F.normalize(queries), F.normalize(known), self.k)
         weights = (similarity / self.temperature).softmax(1)
         votes = F.embedding_bag(found, classes.float(), per_sample_weights=weights, mode="sum")
-        return like(features, votes.clamp_min(1e-9).log())
+        return like(features, votes)
 
     def among(self, bank: Array, labels: Array, target: Target) -> Decision:
-        return Decision(partial(self.vote, bank=bank, indicators=target.indicators(labels)), target)
+        indicators = target.indicators(labels)
+        return Decision(lambda features: target.logits_of(self.vote(features, bank, indicators)), target)
 
     def decision(self, model: Model, task: Task) -> Decision:
         return self.among(task.embed_for_scores(model, task.labeled), task.labeled.labels, task.target)

@@ -33,6 +33,8 @@ class Strategy(nn.Module):
     augment: ClassVar[Augment] = USUAL_AUGMENT  # What the recipe's `augment` changes.
     # Whether the model's features should also hold pooled patches of several layers.
     pools_layers: ClassVar[bool] = False
+    # Whether it also works when labels are rows of 0 and 1.
+    takes_tags: ClassVar[bool] = False
     scoring: Accuracy | Knn = Accuracy()
     forward: Callable[..., Tensor]
 

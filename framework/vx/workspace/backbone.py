@@ -14,14 +14,18 @@ if TYPE_CHECKING:
 
 
 def open_encoder(run: str | os.PathLike[str] | None = None, device: str = "auto") -> Encoder:
+    return open_backbone(run, device)[1]
+
+
+def open_backbone(run: str | os.PathLike[str] | None, device: str) -> tuple[Network, Encoder]:
     """That of a run or model file, or else that of the bundled recipe `default`."""
     if run is not None:
-        return open_model(model_path(run), device).encoder
+        opened = open_model(model_path(run), device)
+        return opened.network, opened.encoder
     tables = default_tables()
     description = {"name": tables["model"]["name"], "recipe": tables}
-    return Encoder(
-        Network(description, tables["stage"][0]["image_size"], cache(_default_model)).runtime(device)
-    )
+    network = Network(description, tables["stage"][0]["image_size"], cache(_default_model))
+    return network, Encoder(network.runtime(device))
 
 
 def _default_model() -> "Model":

@@ -30,7 +30,11 @@ def wrong_labels(workspace: Workspace) -> list[Doubt]:
     """Images that a head fitted on the other groups firmly disagrees with, surest first."""
     target, catalogue, given = workspace.target, workspace.catalogue, workspace.labels
     common = {name for name, size in target.tally(given.values()).items() if size >= MIN_PER_CLASS}
-    samples = [s for s in catalogue.samples if given.get(s) and common & target.classes_in(given[s])]
+    samples = [
+        s
+        for s in catalogue.samples
+        if given.get(s) and (common & target.classes_in(given[s]) or not target.is_exclusive)
+    ]
     folds = Folds([target.classes_in(given[s]) for s in samples], [catalogue.groups[s] for s in samples])
     if not folds.judged:
         return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vx.arrays import Array
 from vx.data.dataset import Sample
 from vx.inference.decision import Decision, linear_head
 from vx.inference.estimating import Estimate, estimate
@@ -17,8 +18,9 @@ FEWEST = 10
 
 @dataclass(frozen=True)
 class Estimates:
-    accuracy: Estimate
-    balanced: Estimate
+    titles: tuple[str, str]
+    first: Estimate
+    second: Estimate
     judged: int
 
 
@@ -35,7 +37,9 @@ def estimate_from(workspace: Workspace, own: dict[Sample, str]) -> Estimates | N
     indicators, features = target.indicators(labels), blend.features[rows]
 
     def fit(is_taught: np.typing.NDArray[np.bool_]) -> Decision:
-        head = blend.fit(rows[is_taught], indicators[is_taught], np.array(groups)[is_taught].tolist())
+        head = blend.fit(
+            rows[is_taught], indicators[is_taught], np.array(groups)[is_taught].tolist(), target.is_exclusive
+        )
         return Decision(linear_head(head.weight, head.bias), target)
 
     whole, taught = fit(np.ones(len(samples), bool)), set(groups)
@@ -47,9 +51,17 @@ def estimate_from(workspace: Workspace, own: dict[Sample, str]) -> Estimates | N
         if not folds.judged:
             return []
         logits, judged = folds.logits(features, lambda fold: fit(folds.teaching(fold))), folds.judged
-        return estimate(whole, logits[judged], labels[judged], [names[row] for row in judged], pool_logits)
+        given = logits[judged], labels[judged], [names[row] for row in judged]
+        return estimate(whole, *given, pool_logits) if target.is_exclusive else _of_tags(whole, *given)
 
     found, scenes = on_folds(groups), find_scenes(blend.spaces, features, indicators, groups)
     if scenes != groups and (harder := on_folds(scenes)):
         found = [hard.beside(easy) for hard, easy in zip(harder, found, strict=True)]
-    return Estimates(found[0], found[1], len(samples))
+    titles = ("Accuracy", "Balanced accuracy") if target.is_exclusive else ("mAP", "Micro F1")
+    return Estimates(titles, found[0], found[1], len(samples))
+
+
+def _of_tags(decision: Decision, logits: Array, labels: Array, groups: list[str]) -> list[Estimate]:
+    tags = decision.score(decision.answer_from(logits), labels, groups).tags
+    assert tags
+    return [Estimate(value, *interval) for _, value, interval, _ in tags.figures()[:2]]

@@ -134,7 +134,10 @@ class Workspace:
         key = labels, target.classes, self._graph
         if self._head[0] != key:
             indicators = target.indicators(target.encode(list(labels.values())))
-            self._head = key, blend.fit(rows, indicators, [self.catalogue.groups[s] for s in labels])
+            self._head = (
+                key,
+                blend.fit(rows, indicators, [self.catalogue.groups[s] for s in labels], target.is_exclusive),
+            )
         return self._head[1]
 
     def _graph_for(self, free: Set[Sample], room: int, needed: Sequence[Sample] = ()) -> Graph:

@@ -10,6 +10,8 @@ import vx
 class CrossEntropy(nn.Module):
     """Cross-entropy, with label smoothing and class weights.
 
+    With tags it is binary cross-entropy, summed over them.
+
     smoothing: The share of each label that is spread over all classes.
     class_weights: A number for each class, or `balanced` to give each class the same total weight.
     """
@@ -38,5 +40,11 @@ class CrossEntropy(nn.Module):
         self.register_buffer("weights", weights)
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Logits [B, classes] and class numbers [B] -> the mean loss."""
+        """Logits [B, classes] and class numbers [B], or tags [B, classes] -> the mean loss."""
+        if labels.ndim == 2:
+            wanted = labels * (1 - self.smoothing) + self.smoothing / 2
+            each = F.binary_cross_entropy_with_logits(
+                logits.float(), wanted.float(), self.weights, reduction="none"
+            )
+            return each.sum(1).mean()
         return F.cross_entropy(logits.float(), labels, self.weights, label_smoothing=self.smoothing)

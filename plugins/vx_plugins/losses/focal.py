@@ -17,7 +17,10 @@ class Focal(nn.Module):
         self.gamma = gamma
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Logits [B, classes] and class numbers [B] -> the mean loss."""
-        surprise = F.cross_entropy(logits.float(), labels, reduction="none")
+        """Logits [B, classes] and class numbers [B], or tags [B, classes] -> the mean loss."""
+        if labels.ndim == 2:
+            surprise = F.binary_cross_entropy_with_logits(logits.float(), labels.float(), reduction="none")
+        else:
+            surprise = F.cross_entropy(logits.float(), labels, reduction="none")
         doubt = (-(-surprise).expm1()).clamp_min(1e-12)  # At 0, a gamma below 1 has no gradient.
-        return (doubt.pow(self.gamma) * surprise).mean()
+        return (doubt.pow(self.gamma) * surprise).sum() / len(labels)

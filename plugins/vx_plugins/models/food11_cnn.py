@@ -23,4 +23,4 @@ def food11_cnn(classes: int, image_size: int) -> vx.Model:
     backbone = nn.Sequential(
         *blocks, nn.MaxPool2d(2), nn.Flatten(), nn.Linear(WIDTHS[-1] * side**2, HIDDEN), nn.ReLU()
     )
-    return vx.Model(backbone, HIDDEN, classes, mean=(0, 0, 0), std=(1, 1, 1))
+    return vx.Model(backbone, HIDDEN, classes, mean=(0, 0, 0), std=(1, 1, 1), layers=["0", "1", "2", "3"])

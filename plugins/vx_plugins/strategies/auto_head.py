@@ -12,10 +12,12 @@ class AutoHead(vx.HeadStrategy):
 
     uses_unlabeled = True
     pools_layers = True
+    takes_tags = True
 
     def fit(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        indicators = self.task.target.indicators(labels[: len(self.task.labeled)])
-        head = vx.fit_blend(features, self.model.parts, indicators, self.task.groups)
+        target = self.task.target
+        indicators = target.indicators(labels[: len(self.task.labeled)])
+        head = vx.fit_blend(features, self.model.parts, indicators, self.task.groups, target.is_exclusive)
         shares = [f"{space} {share:.0%}" for space, share in head.by_space.items() if share >= 0.005]
         text = f"The head chose: {', '.join(shares)}."
         if len(self.task.unlabeled):

@@ -17,6 +17,8 @@ class Distill(vx.Strategy):
     feature_weight: Of its features.
     """
 
+    takes_tags = True
+
     def __init__(
         self,
         model: vx.Model,
@@ -63,9 +65,10 @@ class Distill(vx.Strategy):
             return loss
         with torch.autocast(features.device.type, enabled=False):  # A fitted head has large weights.
             logits = self.model.head(features.float())
-        labels = self.task.target.indicators(batch.labels).float()  # An unlabelled image's row is zero.
-        loss = loss + F.cross_entropy(logits, labels)
+        target = self.task.target
+        hard = target.cross_entropy(logits, target.indicators(batch.labels)) * target.is_labeled(batch.labels)
+        loss = loss + hard.mean()
         if self.answers is not None:
-            soft = F.cross_entropy(logits / self.temperature, self.answers[batch.positions])
-            loss = loss + self.answer_weight * self.temperature**2 * soft
+            soft = target.cross_entropy(logits / self.temperature, self.answers[batch.positions])
+            loss = loss + self.answer_weight * self.temperature**2 * soft.mean()
         return loss

@@ -9,6 +9,8 @@ class LinearProbe(vx.HeadStrategy):
     decay: The strength of the L2 penalty: the inverse of scikit-learn's C, on features of unit mean length.
     """
 
+    takes_tags = True
+
     def __init__(self, model: vx.Model, task: vx.Task, *, decay: vx.Positive = 0.1) -> None:
         super().__init__(model, task)
         self.decay = decay

@@ -15,6 +15,7 @@ class SimCLR(vx.Strategy):
     """
 
     uses_labels = makes_head = False
+    takes_tags = True
     augment = vx.Augment(crop=(0.08, 1.0), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.1), grayscale=0.2)
 
     def __init__(

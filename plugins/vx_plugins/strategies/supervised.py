@@ -11,6 +11,8 @@ class Supervised(vx.Strategy):
     loss: Compares logits with labels.
     """
 
+    takes_tags = True
+
     def __init__(self, model: vx.Model, task: vx.Task, *, loss: nn.Module = vx.loss("cross_entropy")) -> None:
         super().__init__(model, task)
         self.loss = loss

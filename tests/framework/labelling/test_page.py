@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import vx
-from helpers import picture, read_csv, write_photos
+from helpers import picture, read_csv, write_photos, write_tagged
 
 
 @pytest.fixture
@@ -132,3 +132,19 @@ def test_confirming_reviewing_and_progress_by_touch_on_a_phone(app, folder, visi
     page.tap("#exclude")
     saved(page)
     assert left_out not in {sample.name for sample in vx.read_folder(folder, labels="labels.csv").samples()}
+
+
+def test_keys_switch_tags_and_a_guess_shows_its_heat_map(app, visit):
+    truth = write_tagged("photos", 40)
+    Path("labels.csv").write_text("".join(Path("labels.csv").read_text().splitlines(keepends=True)[:31]))
+    page = visit(app("photos"))
+    page.wait_for_selector("#why")
+    page.keyboard.type(";")
+    page.wait_for_selector("#viewer img[src$='heat']")
+    name, guessed = shown(page), page.locator(".class.chosen .name").all_inner_texts()
+    page.keyboard.type("1shiny\n\n")
+    assert saved(page)[name] == ";".join(sorted({*guessed, "shiny"} ^ {"blue"}))
+    page.get_by_label("Rename or merge green").click()
+    page.keyboard.type("lime\n")
+    page.wait_for_selector(".name:text-is('lime')")
+    assert saved(page).items() >= {n: x.replace("green", "lime") for n, x in list(truth.items())[:30]}.items()

@@ -56,10 +56,10 @@ def test_accepted_guesses_dont_raise_the_estimate(app):
     for label in "abab":
         client.label({item["file"]: label for item in client.call("grid", label=label)["items"]}, "confirmed")
         state = client.settled()
-    assert state["labelled"] == 120 and state["estimates"]["accuracy"] == pytest.approx(
-        before["accuracy"], abs=0.02
+    assert state["labelled"] == 120 and state["estimates"]["first"] == pytest.approx(
+        before["first"], abs=0.02
     )
-    assert before["judged"] == 30 and before["accuracy"]["value"] < 0.7
+    assert before["judged"] == 30 and before["first"]["value"] < 0.7
 
     vx.init(folder, labels="labels.csv")
     found = vx.run("recipe.toml", ["model=small_net", "train.image_size=16"]).result

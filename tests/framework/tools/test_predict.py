@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 from itertools import count, islice
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from PIL import Image
 
 import vx
 from helpers import cli, picture, read_csv, tiny_recipe, write_photos
+from vx.runs.model_file import read_model, write_model
 
 
 def test_predict_repeats_the_runs_own_answers_for_any_kind_of_input(trained, photos):
@@ -130,3 +132,33 @@ def test_progress_reaches_a_log_file(trained, photos, monkeypatch):
     monkeypatch.setattr("vx.console.PLAIN_SECONDS", 0)
     assert "Predicting: 1 done" in cli("predict", trained.folder, photos).err
     assert "Embedding: 2%" in cli("embed", trained.folder, photos, "--out", "f.npz").err
+
+
+def test_sorting_never_overwrites_stays_inside_and_can_be_repeated(trained):
+    card, weights = read_model(trained.folder / "model.safetensors")
+    write_model(
+        Path("odd.safetensors"), card.model_copy(update={"classes": ["../x", "CON", "_._x"]}), weights
+    )
+    write_photos("new", 2, start=100)
+    shutil.copytree("new/red", "new/red/again")
+    Path("new/sorted/_._x").mkdir(parents=True)
+    Path("new/sorted/_._x/100.png").write_text("mine")
+    before = {path: path.read_bytes() for path in Path().rglob("*.png")}
+    for _ in range(2):
+        assert (
+            cli("predict", "odd.safetensors", "new", "--copy-to", "new/sorted", "--always-answer").code == 0
+        )
+        copies = {path: path.read_bytes() for path in Path().rglob("*.png") if path not in before}
+        assert Counter(str(path.parent.relative_to("new/sorted")) for path in copies) == {
+            "_._x": 4,
+            "_._x-2": 2,
+            "_CON": 2,
+        }
+        assert all(path.read_bytes() == content for path, content in before.items())
+        next(iter(copies)).unlink()  # As if it had been interrupted.
+    assert Counter(copies.values()) == Counter(before.values()) - Counter([b"mine"])
+
+    Image.new("RGB", (9, 9)).save("black.png")
+    vx.load(trained).predict(["black.png"], copy_to="out")
+    assert Path("out/unknown/black.png").is_file()
+    assert "would land among" in cli("predict", trained.folder, "new", "--copy-to", "new").err

@@ -1,9 +1,11 @@
 import shutil
+import sys
 
 import pytest
 
 import vx
 from helpers import cli, tiny_recipe, write_photos
+from vx import console
 
 
 def fits(page):
@@ -35,4 +37,15 @@ def test_few_and_many_classes_with_awkward_names(open_page, count):
     assert set(page.locator("#per-class td.name").all_inner_texts()) == set(names)
     assert page.locator("script").count() == 0 and fits(page)
     wrong = round((1 - run.accuracy()) * count)
-    assert page.locator("#mistakes img").count() == min(wrong, 24)
+    assert page.locator("#mistakes figure:not(.heat) img").count() == min(wrong, 24)
+
+
+def test_a_notebook_shows_the_report_and_one_line_of_progress(trained, monkeypatch, capsys):
+    assert "Confusion matrix" in trained._repr_html_()
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    monkeypatch.setattr(console, "NOTEBOOK_SECONDS", 0)
+    with console.progress("Working", 4) as advance:
+        for _ in range(4):
+            advance(1)
+    shown = capsys.readouterr().err
+    assert "\rWorking: 50%" in shown and "\n" not in shown

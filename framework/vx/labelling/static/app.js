@@ -41,8 +41,10 @@ function render() {
 function drawFooter({ labelled, total, estimates, model }) {
   let summary = `${labelled.toLocaleString("en")} of ${plural(total, "image")} labelled`;
   if (estimates) {
-    const { value, low, high } = estimates.accuracy;
-    summary += ` · estimated accuracy ${percent(value)} (${percent(low)} to ${percent(high)})`;
+    const { value, low, high } = estimates.first;
+    summary += ` · estimated ${estimates.titles[0].replace("Acc", "acc")} ${percent(value)} (${
+      percent(low)
+    } to ${percent(high)})`;
   }
   $("summary").textContent = summary;
   const share = model.embedded && model.embedded < total ? `: ${percent(model.embedded / total)}` : "…";

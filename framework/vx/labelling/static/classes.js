@@ -1,7 +1,7 @@
 // The list of classes: searching, picking, adding, renaming and merging.
 
 import { call } from "./api.js";
-import { $, draw, element, key, toast } from "./dom.js";
+import { $, draw, element, key, tagsIn, toast } from "./dom.js";
 import { decide, store } from "./store.js";
 
 const search = $("search");
@@ -23,6 +23,7 @@ function matches() {
 }
 
 function choose(name) {
+  if (store.state.has_tags && name.includes(";")) return toast("A tag's name can't hold a semicolon.");
   search.value = "";
   search.blur();
   marked = -1;
@@ -33,11 +34,12 @@ function choose(name) {
 export function drawClasses(chosen) {
   suggested = chosen;
   const text = tidy(search.value), shown = matches(), isNew = text && !named(text);
-  const highlighted = text || marked >= 0 ? (shown[marked] ?? named(text))?.name : chosen;
+  const own = store.state.has_tags ? tagsIn(chosen) : [chosen];
+  const highlighted = text || marked >= 0 ? [(shown[marked] ?? named(text))?.name] : own;
   const row = ({ name, key: shortcut, count }) =>
     element(
       "div",
-      { className: name === highlighted ? "class chosen" : "class" },
+      { className: highlighted.includes(name) ? "class chosen" : "class" },
       element(
         "button",
         { className: "pick", onclick: () => choose(name) },

@@ -2,7 +2,7 @@
 
 import { call, imageAddress, SMALL } from "./api.js";
 import { addClass } from "./classes.js";
-import { $, draw, element, key, plural, toast } from "./dom.js";
+import { $, draw, element, key, plural, switched, toast } from "./dom.js";
 import { changeOf, decide, store } from "./store.js";
 import { enlarge } from "./viewer.js";
 
@@ -20,7 +20,7 @@ const seenTiles = () => (page?.tiles ?? []).filter((_, position) => seen.has($("
 async function load(name, body, make) {
   isLoading = true;
   try {
-    page = make((await call(name, body)).items);
+    page = make(await call(name, body));
     focus = -1;
     $("grid").scrollTop = 0;
   } catch (error) {
@@ -32,7 +32,7 @@ async function load(name, body, make) {
 
 export async function showSimilar(example) {
   page = null;
-  await load("similar", { file: example.file }, (items) => {
+  await load("similar", { file: example.file }, ({ items }) => {
     const tiles = [example, ...items].map((item) => ({ item, isOn: item === example }));
     return { example, tiles };
   });
@@ -44,12 +44,16 @@ function loadClass() {
   const { classes, model, version } = store.state, ready = classes.filter(({ guessed }) => guessed);
   if (isLoading || store.unsaved.length || model.version < version || !ready.length) return;
   const start = classes.findIndex(({ name }) => name === wanted);
-  const label = (ready.find((each) => classes.indexOf(each) >= start) ?? ready[0]).name;
-  load("grid", { label }, (items) => ({ label, tiles: items.map((item) => ({ item, isOn: true })) }));
+  const name = (ready.find((each) => classes.indexOf(each) >= start) ?? ready[0]).name;
+  load(
+    "grid",
+    { label: name },
+    ({ label, items }) => ({ name, label, tiles: items.map((item) => ({ item, isOn: true })) }),
+  );
 }
 
 function nextClass() {
-  const { classes } = store.state, now = classes.findIndex(({ name }) => name === page?.label);
+  const { classes } = store.state, now = classes.findIndex(({ name }) => name === page?.name);
   wanted = classes[(now + 1) % classes.length]?.name;
   page = null;
   render();
@@ -127,21 +131,25 @@ function accept() {
   const changes = tiles.map((tile) => changeOf(tile.item, cells(tile))), shown = page;
   // The classes take turns, so that the model has seen more of each before its doubtful images come.
   const { classes } = store.state;
-  wanted = classes[(classes.findIndex(({ name }) => name === label) + 1) % classes.length].name;
+  wanted = classes[(classes.findIndex(({ name }) => name === shown.name) + 1) % classes.length].name;
   page = null;
   decide({ changes, text: `a grid of ${label}`, page: shown });
 }
 
 function pick(label) {
   if (page?.example) {
+    // They may have other tags too, so then they go to the front of the queue.
+    const cells = store.state.has_tags ? { source: "corrected" } : { label, source: "confirmed" };
     const shown = page, chosen = page.tiles.filter(({ isOn }) => isOn);
-    const changes = chosen.map(({ item }) => changeOf(item, { label, source: "confirmed" }));
+    const changes = chosen.map(({ item }) => changeOf(item, cells));
     [page, wanted] = [null, label];
     decide({ changes, text: `${plural(changes.length, "image")} as ${label}`, page: shown });
     location.hash = "label";
   } else if (page && focus >= 0) {
     addClass(label);
-    page.tiles[focus] = { item: page.tiles[focus].item, isOn: label === page.label, other: label };
+    const { item, other: before } = page.tiles[focus];
+    const other = store.state.has_tags ? switched(before ?? page.label, label) : label;
+    page.tiles[focus] = { item, isOn: other === page.label, other };
   } else {
     addClass(label);
     [page, wanted] = [null, label];

@@ -28,3 +28,12 @@ export function toast(text, seconds = 2.5) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => $("toast").hidden = true, 1000 * seconds);
 }
+
+export const NO_TAGS = "(none)";
+export const tagsIn = (label) => label && label !== NO_TAGS ? label.split(";") : [];
+
+export function switched(label, tag) {
+  const tags = tagsIn(label);
+  return (tags.includes(tag) ? tags.filter((each) => each !== tag) : [...tags, tag].sort()).join(";") ||
+    NO_TAGS;
+}

@@ -1,9 +1,9 @@
 // Label: one image at a time, the most useful first.
 
 import { call } from "./api.js";
-import { isTyping } from "./classes.js";
+import { addClass, isTyping } from "./classes.js";
 import { showSimilar } from "./confirm.js";
-import { $, draw, key, percent, plural, toast } from "./dom.js";
+import { $, draw, key, NO_TAGS, percent, plural, switched, tagsIn, toast } from "./dom.js";
 import { changeOf, decide, entryOf, store } from "./store.js";
 import { preload, Viewer } from "./viewer.js";
 
@@ -12,6 +12,7 @@ const BLIND_EVERY = 5;
 
 const viewer = new Viewer($("viewer"));
 let lineup = [], isBlind = false;
+let ticked = null; // With tags: the label so far, once a key has changed it.
 // How many labels in a row have leant on guesses. While that goes on, the corrections among them are no fair
 // sample either, and only the images that come with no guess can judge the model.
 let leaning = 0;
@@ -25,12 +26,17 @@ function refresh() {
   // A guess that is on the screen stays, since Enter may be on its way.
   const update = (item, turn) => {
     const { entry, guess, confidence } = news.get(item.file) ?? item;
-    return turn === 0 && item.guess ? { ...item, entry } : { ...item, entry, guess, confidence };
+    return turn === 0 && (item.guess || ticked) ? { ...item, entry } : { ...item, entry, guess, confidence };
   };
   const kept = lineup.slice(0, 1 + AHEAD).map(update);
   const fresh = queue.filter((item) => !kept.some(({ file }) => file === item.file));
   lineup = [...kept, ...fresh].filter((item) => isOpen(entryOf(item)) || (item === kept[0] && isTyping()));
-  if (lineup[0]?.file !== before?.file) isBlind = leaning > 0 && leaning % BLIND_EVERY === 0;
+  if (lineup[0]?.file !== before?.file) begin();
+}
+
+function begin() {
+  ticked = null;
+  isBlind = leaning > 0 && leaning % BLIND_EVERY === 0;
 }
 
 function render() {
@@ -45,29 +51,34 @@ function render() {
   if (!item) return;
   if (viewer.item?.file !== item.file) viewer.show(item);
   lineup.slice(1, 1 + AHEAD).forEach(preload);
-  $("accept").hidden = !guess();
+  const offer = guess() && !ticked
+    ? `${item.guess}? ${percent(item.confidence)}`
+    : `Save ${ticked ?? NO_TAGS}`;
+  $("accept").hidden = !guess() && !store.state.has_tags;
+  $("why").hidden = !guess();
   $("no-guess").hidden = Boolean(guess());
-  draw(
-    $("accept"),
-    [item.guess, item.confidence],
-    () => [`${item.guess}? ${percent(item.confidence)} `, key("Enter")],
-  );
-  let why = "Guesses come once two classes have a label.";
-  if (isBlind) why = "No guess for this one, so that it can judge the model.";
-  else if (item.entry.source) why = "You turned down its guess for this one.";
-  else if (classes.filter(({ count }) => count).length > 1) why = model.doing ? "No guess yet." : "";
-  $("no-guess").textContent = why;
+  draw($("accept"), offer, () => [`${offer} `, key("Enter")]);
+  let reason = "Guesses come once two classes have a label.";
+  if (isBlind) reason = "No guess for this one, so that it can judge the model.";
+  else if (item.entry.source) reason = "You turned down its guess for this one.";
+  else if (classes.filter(({ count }) => count).length > 1) reason = model.doing ? "No guess yet." : "";
+  $("no-guess").textContent = reason;
 }
 
 function settle(cells, text) {
   const item = lineup.shift();
   if (!item) return;
-  isBlind = leaning > 0 && leaning % BLIND_EVERY === 0;
+  begin();
   decide({ changes: [changeOf(item, cells)], text: `${item.file} ${text}`, item });
 }
 
 function pick(label) {
   if (!lineup.length) return;
+  if (store.state.has_tags) {
+    ticked = switched(ticked ?? guess(), label);
+    addClass(label);
+    return render();
+  }
   let source = lineup[0].entry.source;
   if (label === guess()) leaning = 0;
   else if (leaning && guess()) source = "corrected";
@@ -76,10 +87,19 @@ function pick(label) {
 }
 
 function accept() {
-  const label = guess();
+  const label = ticked ?? guess() ?? (store.state.has_tags && lineup.length ? NO_TAGS : null);
   if (!label) return;
-  leaning += 1;
-  settle({ label, source: "confirmed" }, `is ${label}`);
+  const isGuess = tagsIn(label).sort().join() === tagsIn(guess()).sort().join();
+  let source = lineup[0].entry.source;
+  if (guess()) source = isGuess ? "confirmed" : "corrected";
+  if (guess() || leaning) leaning += 1;
+  settle({ label, source }, `is ${label}`);
+}
+
+function why() {
+  if (!guess()) return;
+  toast("Drawing…", 30);
+  viewer.switchHeat().then(() => toast("", 0), () => toast("There is no heat map for this image."));
 }
 
 const skip = () => settle({ review: "skipped" }, "was skipped");
@@ -98,7 +118,7 @@ async function unskip() {
   }
 }
 
-for (const [id, action] of Object.entries({ accept, skip, exclude, more, again: unskip })) {
+for (const [id, action] of Object.entries({ accept, skip, exclude, more, why, again: unskip })) {
   $(id).onclick = action;
 }
 
@@ -109,10 +129,10 @@ store.addEventListener("undo", ({ detail: { item } }) => {
 export default {
   render,
   pick,
-  chosen: guess,
+  chosen: () => ticked ?? guess(),
   showing: () => lineup.slice(0, 1 + AHEAD),
   press(name) {
-    const action = { "Enter": accept, " ": skip, "Delete": exclude, ".": more }[name];
+    const action = { "Enter": accept, " ": skip, "Delete": exclude, ".": more, ";": why }[name];
     action?.();
     return Boolean(action) || (lineup.length > 0 && viewer.press(name));
   },

@@ -17,7 +17,7 @@ function chart(history) {
   const first = history[0].judged, last = history.at(-1).judged;
   const x = (judged) => LEFT + (WIDTH - LEFT - 16) * (judged - first) / (last - first);
   const y = (share) => BOTTOM - (BOTTOM - TOP) * share;
-  const points = (field) => history.map(({ judged, accuracy }) => `${x(judged)},${y(accuracy[field])}`);
+  const points = (field) => history.map((each) => `${x(each.judged)},${y(each.first[field])}`);
   const drawing = shape("svg", {
     viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
     role: "img",
@@ -38,15 +38,15 @@ function chart(history) {
   return drawing;
 }
 
-function advice({ accuracy, judged }, history) {
+function advice({ first, judged }, history) {
   const earlier = history.findLast((each) => each.judged <= judged / 2);
-  if (accuracy.high - accuracy.low > WIDE) {
+  if (first.high - first.low > WIDE) {
     return "The labels are too few to say how good the model is. Go on.";
   }
   if (!earlier) {
     return "Stop when the lower end is good enough for your job, or when more labels no longer raise it.";
   }
-  const gain = Math.round(100 * (accuracy.value - earlier.accuracy.value));
+  const gain = Math.round(100 * (first.value - earlier.first.value));
   if (gain < 2) return "The later half of the labels added little, so you could stop here.";
   return `The later half of the labels added ${gain} points, so more should help.`;
 }
@@ -65,14 +65,14 @@ function drawEstimate({ estimates, history }) {
       element("span", { className: "soft" }, `${percent(low)} to ${percent(high)}`),
     );
   const method = `The 95% intervals are from ${plural(estimates.judged, "label")} that you gave unaided. ` +
-    "Guesses that you accepted train the model too, but can't judge it. Balanced accuracy counts every class the same.";
+    "Guesses that you accepted train the model too, but can't judge it.";
   return [
     title,
     element(
       "div",
       { className: "scores" },
-      score("Accuracy", estimates.accuracy),
-      score("Balanced", estimates.balanced),
+      score(estimates.titles[0], estimates.first),
+      score(estimates.titles[1], estimates.second),
     ),
     element("p", {}, advice(estimates, history)),
     history.length > 1 && chart(history),

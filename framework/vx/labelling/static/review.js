@@ -1,7 +1,7 @@
 // Review: what `vx audit` finds, one problem at a time, each with a key that fixes it.
 
 import { call, imageAddress, LARGE } from "./api.js";
-import { $, draw, element, key, percent, toast } from "./dom.js";
+import { $, draw, element, key, percent, switched, toast } from "./dom.js";
 import { changeOf, decide, entryOf, store } from "./store.js";
 import { enlarge } from "./viewer.js";
 
@@ -34,8 +34,13 @@ const keep = () => fix(() => ({ review: "kept" }), "was kept");
 const exclude = () => fix(() => ({ review: "excluded" }), "was left out");
 const keepFirst = () => fix((_, position) => ({ review: position ? "excluded" : "kept" }), "was kept alone");
 
-function pick(label) {
-  if (!problems.length) return;
+function pick(name) {
+  if (problems.length) {
+    give(store.state.has_tags ? switched(entryOf(problems[0].items[0]).label, name) : name);
+  }
+}
+
+function give(label) {
   // If a model's doubt changes a label, the estimate goes on using the one that was given unaided.
   const isPrompted = problems[0].kind === "wrong_labels";
   const source = (entry) => entry.source || (isPrompted && label !== entry.label ? `was ${entry.label}` : "");
@@ -46,11 +51,11 @@ function pick(label) {
 function fixes({ kind, suggested, items }) {
   const kept = [" ", "Space", "Keep", keep], left = ["Delete", "Del", "Leave out", exclude];
   if (kind === "wrong_labels") {
-    return [["Enter", "Enter", `Change to ${suggested}`, () => pick(suggested)], kept, left];
+    return [["Enter", "Enter", `Change to ${suggested}`, () => give(suggested)], kept, left];
   }
   if (kind === "conflicting_labels") {
     const { label } = items.map(entryOf).find(({ label }) => label) ?? {};
-    return [["Enter", "Enter", `Call them all ${label}`, () => pick(label)], kept, left];
+    return [["Enter", "Enter", `Call them all ${label}`, () => give(label)], kept, left];
   }
   if (kind === "exact_duplicates") return [["Enter", "Enter", "Keep only the first", keepFirst], kept];
   if (GROUPS.includes(kind)) {

@@ -50,6 +50,19 @@ export class Viewer {
     this.#move(0, 0);
   }
 
+  /** Switch between the image and the heat map of its guess. */
+  switchHeat() {
+    const isPlain = !this.image.src.includes("&heat");
+    const heat = () => element("img", { src: `${imageAddress(this.item, LARGE)}&heat`, draggable: false });
+    const { item } = this, image = isPlain ? heat() : preload(item);
+    return image.decode().then(() => {
+      if (this.item !== item) return;
+      this.image.replaceWith(Object.assign(image, { alt: item.file }));
+      this.image = image;
+      this.#move(0, 0);
+    });
+  }
+
   /** Whether it had a use for the key. */
   press(name) {
     const { clientWidth: width, clientHeight: height } = this.frame;
@@ -79,7 +92,9 @@ export class Viewer {
     if (!this.image) return;
     const scale = Math.max(1, Math.min(MOST_ZOOM, this.scale * factor)), growth = scale / this.scale;
     const isShrunk = Math.max(this.image.naturalWidth, this.image.naturalHeight) === LARGE;
-    if (scale > 1 && isShrunk) this.image.src = imageAddress(this.item, FULL);
+    if (scale > 1 && isShrunk && !this.image.src.includes("&heat")) {
+      this.image.src = imageAddress(this.item, FULL);
+    }
     this.scale = scale;
     this.#move((x - this.x) * (1 - growth), (y - this.y) * (1 - growth));
   }
