@@ -20,6 +20,7 @@ def train(home):
     os.environ["VX_CACHE"] = str(home / "cache")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     options = {"self_training": {"gate": 0, "threshold": 0.3, "every": 2}, "fixmatch": {"adaptive": True}}
+    options |= {"distill": {"teacher": "auto_head"}, "mae": {"patches": 4}}
     recipe = {
         "dataset": "digits",
         "split": {"labels_per_class": 5, "test": 0.7},

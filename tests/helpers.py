@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+import vx
 from vx.cli import main
 
 REPOSITORY = Path(__file__).parents[1]
@@ -77,6 +78,17 @@ def tiny_recipe(root, *stages, **tables):
         "train": {"image_size": 16, "batch_size": 8, "epochs": 3, "min_steps": 1, "optimizer": {"lr": 0.02}},
         "stage": [{"strategy": s} if isinstance(s, str) else s for s in stages or ["supervised"]],
     } | tables
+
+
+def every_strategy():
+    """A stage for each installed strategy."""
+    options = {
+        "self_training": {"gate": 0, "threshold": 0.3, "every": 2},
+        "distill": {"teacher": "auto_head"},
+        "fixmatch": {"adaptive": True},
+        "mae": {"patches": 4, "decoder_width": 32, "decoder_depth": 1},
+    }
+    return [{"strategy": {"name": name, **options.get(name, {})}} for name in vx.strategies.names()]
 
 
 def write_recipe(path, recipe):

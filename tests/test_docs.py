@@ -8,7 +8,7 @@ import timm
 
 import vx
 from helpers import REPOSITORY, cli, picture, read_csv, tiny_recipe, write_photos, write_recipe
-from vx.recipe import load
+from vx.recipe import bundled, load
 from vx.workspace import planning
 
 DOCS = REPOSITORY / "docs"
@@ -44,15 +44,22 @@ def run_commands(page, after_each=lambda: None):
     return len(lines)
 
 
-@pytest.mark.parametrize("page", ["../README.md", "photos.md", "models.md"])
-def test_the_commands_for_a_folder_of_photos(page, monkeypatch):
-    """A tiny network stands in for the pretrained one, and the test plays the person who labels."""
+@pytest.fixture
+def tiny_default(monkeypatch):
+    """A tiny network stands in for the pretrained one."""
     architecture = "test_resnet.r160_in1k"
     default = load.bundled_recipes()["default"].read_text()
     Path("tiny.toml").write_text(re.sub('vit_small[^"]+', architecture, default).replace("280", "32"))
-    monkeypatch.setattr(load, "bundled_recipes", lambda: {"default": Path("tiny.toml")})
+    for module in (load, bundled):
+        monkeypatch.setattr(module, "bundled_recipes", lambda: {"default": Path("tiny.toml")})
     weights = timm.create_model(architecture, num_classes=0).state_dict()
     monkeypatch.setattr(vx, "hub_weights", lambda *_: weights)
+
+
+@pytest.mark.parametrize("page", ["../README.md", "photos.md", "models.md"])
+def test_the_commands_for_a_folder_of_photos(page, tiny_default, monkeypatch):
+    """The test plays the person who labels."""
+    monkeypatch.setattr(vx, "label", lambda folder, **_: vx.suggest(folder, 12))
     write_photos("photos", 25, flat=True)
     write_photos("new-photos", 2, start=100, flat=True)
 
@@ -76,10 +83,12 @@ def test_the_commands_for_recipes(page, photos):
     assert run_commands(page) >= 3
 
 
-def test_the_python_example(photos, capsys):
+def test_the_python_examples(photos, tiny_default, capsys):
     Path("photos").symlink_to(photos)
-    exec(blocks("commands.md", "python")[0], {})
+    exec(blocks("python.md", "python")[0], {})
     assert "(60, 256)" in capsys.readouterr().out
+    exec(blocks("python.md", "python")[1], {})
+    assert "['blue' 'blue']" in capsys.readouterr().out and vx.load("model.safetensors").has_head
 
 
 def test_the_onnx_example(trained, capsys):

@@ -14,6 +14,7 @@ from .components.registry import models as models
 from .components.registry import optimizers as optimizers
 from .components.registry import strategies as strategies
 from .data.augmentation import Augmentation as Augmentation
+from .data.augmentation import Mixing as Mixing
 from .data.batches import Batch as Batch
 from .data.batches import Stream as Stream
 from .data.dataset import Dataset as Dataset
@@ -29,6 +30,7 @@ from .errors import UserError as UserError
 from .errors import did_you_mean as did_you_mean
 from .files import data_dir as data_dir
 from .inference.blend import fit_blend as fit_blend
+from .inference.masking import PatchReader as PatchReader
 from .inference.model import Averaged as Averaged
 from .inference.model import Layer as Layer
 from .inference.model import Model as Model
@@ -58,6 +60,9 @@ from .tools.preview import preview as preview
 from .tools.report import report as report
 from .tools.run import run as run
 from .tools.suggest import suggest as suggest
+from .training.families import SelfSupervised as SelfSupervised
+from .training.families import SemiSupervised as SemiSupervised
+from .training.families import mlp as mlp
 from .training.scoring import Accuracy as Accuracy
 from .training.scoring import Knn as Knn
 from .training.strategy import Epoch as Epoch

@@ -1,7 +1,7 @@
 """Contract checks for plugin authors. Each takes a component's name and options, and raises AssertionError.
 
-def test_byol():
-    vx.testing.check_strategy("byol", decay=0.9)
+def test_simsiam():
+    vx.testing.check_strategy("simsiam", projection=64)
 """
 
 import io
@@ -154,11 +154,10 @@ def check_augmentation(name: str, /, **options: Any) -> None:
 def check_logger(name: str, /, **options: Any) -> None:
     """It takes a run's figures, also when it is built again on a resume, and draws no number from torch."""
     choice, random_state = _choose(loggers, name, options), torch.get_rng_state()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as home:
+        (folder := Path(home, "run")).mkdir()
         for epoch in (1, 2):
-            logger = loggers.build(
-                choice, folder=Path(folder), recipe={"seed": 0, "stage": [{"name": "train"}]}
-            )
+            logger = loggers.build(choice, folder=folder, recipe={"seed": 0, "stage": [{"name": "train"}]})
             assert isinstance(logger, Logger), "A logger is a subclass of vx.Logger."
             logger.log("train", epoch, {"loss": 1 / epoch})
             if epoch == 2:

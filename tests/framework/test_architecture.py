@@ -51,7 +51,10 @@ def test_the_engine_never_compares_with_a_plugins_name():
 
 
 def test_plugins_use_only_the_public_api():
-    for path in [*(REPOSITORY / "plugins").rglob("*.py"), *(REPOSITORY / "docs" / "vx-byol").rglob("*.py")]:
+    for path in [
+        *(REPOSITORY / "plugins").rglob("*.py"),
+        *(REPOSITORY / "docs" / "vx-simsiam").rglob("*.py"),
+    ]:
         assert not [name for name in imports(path) if name.startswith(("vx.", "vx_plugins"))], path
         for node in nodes(path):
             if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "vx":

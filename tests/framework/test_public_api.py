@@ -33,6 +33,7 @@ FOR_PLUGINS = """
     Model hub_weights load_weights read_weights
     Strategy HeadStrategy Task Epoch Images Stream Batch Augment Accuracy Knn
     optimizers augmentations loggers Momentum Augmentation Logger Layer Trained
+    SelfSupervised SemiSupervised mlp Mixing PatchReader
     Averaged fit_blend fit_linear gather nearest
 """
 

@@ -3,6 +3,9 @@ import pytest
 import vx
 
 OPTIONS = {
+    "cutmix": {"chance": 1},
+    "wandb": {"offline": True},
+    "mae": {"patches": 4, "decoder_width": 32, "decoder_depth": 1},
     "timm": {"architecture": "test_vit", "pretrained": False},
     "fixmatch": {"adaptive": True},
     "self_training": {"gate": 0, "threshold": 0.3, "every": 2},
@@ -32,9 +35,9 @@ def test_optimizers(name):
 
 @pytest.mark.parametrize("name", vx.augmentations.names())
 def test_augmentations(name):
-    vx.testing.check_augmentation(name)
+    vx.testing.check_augmentation(name, **OPTIONS.get(name, {}))
 
 
 @pytest.mark.parametrize("name", vx.loggers.names())
 def test_loggers(name):
-    vx.testing.check_logger(name)
+    vx.testing.check_logger(name, **OPTIONS.get(name, {}))

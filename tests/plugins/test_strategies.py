@@ -179,7 +179,14 @@ def test_fixmatchs_loss_matches_the_papers(adaptive):
     )
     model = vx.Model(nn.Flatten(), 12, 3, std=(0.1, 0.1, 0.1))
     strategy = vx.strategies.load("fixmatch")(
-        model, task, loss=nn.CrossEntropyLoss(), threshold=0.7, adaptive=adaptive, weight=2, decay=0.5
+        model,
+        task,
+        loss=nn.CrossEntropyLoss(),
+        threshold=0.7,
+        adaptive=adaptive,
+        fairness=0,
+        weight=2,
+        decay=0.5,
     )
     strategy.average.updates.fill_(100)
     weak, strong, known = torch.rand(8, 3, 2, 2), torch.rand(8, 3, 2, 2), torch.rand(2, 3, 2, 2)

@@ -1,8 +1,8 @@
 """The batches of an epoch. All their randomness follows from (seed, epoch, position)."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import tee
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vx.components.registry import augmentations
 from vx.data.augment import DRAWS, Floats, augment
-from vx.data.augmentation import Augmentation
+from vx.data.augmentation import Augmentation, Mixing
 from vx.data.images import Images
 from vx.data.resident import Resident
 from vx.data.transfer import memory_format, send, to_float
@@ -32,6 +32,17 @@ class Batch:
     views: list[Tensor]  # Each [B, 3, its size, its size], from 0 to 1.
     labels: Tensor  # [B], -1 for none.
     positions: Tensor  # [B], each image's position in its stream.
+    mixes: tuple[
+        Tensor, ...
+    ] = ()  # For each augmentation that mixed the views, the share of the image before.
+
+    def mixed(self, loss: Callable[["Batch"], Tensor]) -> Tensor:
+        """A loss on the labels and positions of all the images that are in each view, by their shares."""
+        if not self.mixes:
+            return loss(self)
+        own = replace(self, mixes=self.mixes[1:])
+        other = replace(own, labels=self.labels.roll(1, 0), positions=self.positions.roll(1, 0))
+        return own.mixed(loss).lerp(other.mixed(loss), self.mixes[0])
 
     @property
     def images(self) -> Tensor:
@@ -61,12 +72,14 @@ class Sampler:
         plans, ahead = tee(self._plans(stream, seed))
         squares = self._resident.read_each(stream.images, (positions for positions, _ in ahead))
         for (positions, draws), pixels in zip(plans, squares, strict=True):
-            views = self._views(stream, positions, to_float(pixels, self.device), draws)
-            yield Batch(
-                views, send(stream.images.labels[positions], self.device), send(positions, self.device)
-            )
+            mixes: list[Tensor] = []
+            views = self._views(stream, positions, to_float(pixels, self.device), draws, mixes)
+            labels = send(stream.images.labels[positions], self.device)
+            yield Batch(views, labels, send(positions, self.device), tuple(mixes))
 
-    def _views(self, stream: Stream, positions: list[int], squares: Tensor, draws: Floats) -> list[Tensor]:
+    def _views(
+        self, stream: Stream, positions: list[int], squares: Tensor, draws: Floats, mixes: list[Tensor]
+    ) -> list[Tensor]:
         images, views = stream.images, []
         aspects = images.read("aspect", positions).double().numpy()
         for settings, own in zip(stream.views, draws, strict=True):
@@ -74,10 +87,13 @@ class Sampler:
             if settings == Augment() and size == images.size:
                 views.append(to_float(images.read("clean", positions), self.device))
             else:
-                views.append(self._add_extras(augment(squares, aspects, size, settings, own), settings, own))
+                views.append(
+                    self._add_extras(augment(squares, aspects, size, settings, own), settings, own, mixes)
+                )
         return views
 
-    def _add_extras(self, view: Tensor, settings: Augment, draws: Floats) -> Tensor:
+    def _add_extras(self, view: Tensor, settings: Augment, draws: Floats, mixes: list[Tensor]) -> Tensor:
+        """Any share that a plugin mixes in is added to `mixes`."""
         for position, choice in enumerate(settings.extra):
             if (key := repr(choice)) not in self._plugins:
                 self._plugins[key] = augmentations.build(choice).to(self.device)
@@ -87,7 +103,12 @@ class Sampler:
             numbers = np.stack(
                 [np.random.default_rng([seed, position]).random(plugin.draws) for seed in seeds]
             )
-            view = plugin(view, send(numbers, self.device, torch.float32))
+            own = send(numbers, self.device, torch.float32)
+            if isinstance(plugin, Mixing):
+                view, share = plugin.mixed(view, own)
+                mixes.append(share)
+            else:
+                view = plugin(view, own)
         return view.contiguous(memory_format=memory_format(self.device))
 
     def _plans(self, stream: Stream, seed: Sequence[int]) -> Iterator[tuple[list[int], Floats]]:

@@ -195,9 +195,10 @@ class Averaged(nn.Module, Generic[M]):
         return (self.updates + 10).reciprocal().mul(9).clamp_min(1 - self.decay)
 
     @torch.no_grad()
-    def update(self, module: nn.Module) -> None:
+    def update(self, module: nn.Module, progress: float = 0) -> None:
+        """Given the stage's `progress`, the decay rises to 1 along a cosine."""
         self.updates += 1
-        weight = self.step_size
+        weight = self.step_size * (1 + math.cos(math.pi * progress)) / 2
         for mine, theirs in zip(self.module.state_dict().values(), module.state_dict().values(), strict=True):
             if mine.is_floating_point():
                 mine.lerp_(theirs, weight)

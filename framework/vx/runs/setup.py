@@ -72,6 +72,7 @@ def set_up(
             stage.train.augment,
             hardware,
             withheld=data.had_pool or not recipe.split.use_unlabeled,
+            stage_view_size=stage.train.view_size,
         )
         random_state = torch.get_rng_state()
         strategy = builder.strategy(stage.strategy, model, task)

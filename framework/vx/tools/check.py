@@ -15,16 +15,20 @@ from vx.recipe.stages import NO_TAGS
 def check(recipe: RecipeSource, set: Overrides = ()) -> dict[str, Any]:
     """Check a recipe without reading its images, and return it with every default filled in."""
     found = load_recipe(recipe, set)
-    unfit = [stage.name for stage in found.stages if not _takes_tags(stage.strategy)]
-    if unfit and _has_tags(found.dataset):
-        raise UserError("\n".join(f"stage.{name}: {NO_TAGS}" for name in unfit))
+    # An outline is quick to read, but doesn't show what the strategy inherits.
+    unsure = [stage for stage in found.stages if not _takes_tags(strategies.outline(stage.strategy.name))]
+    if unsure and _has_tags(found.dataset):
+        unfit = [stage.name for stage in unsure if not _takes_tags(strategies.load(stage.strategy.name))]
+        if unfit:
+            raise UserError("\n".join(f"stage.{name}: {NO_TAGS}" for name in unfit))
     return found.as_table()
 
 
-def _takes_tags(strategy: Choice) -> bool:
-    outline = strategies.outline(strategy.name)
-    ignores_labels = any(getattr(outline, name, None) is False for name in ("uses_labels", "makes_head"))
-    return getattr(outline, "takes_tags", False) or ignores_labels
+def _takes_tags(strategy: object) -> bool:
+    uses_labels = getattr(strategy, "uses_labels", True)
+    if not isinstance(uses_labels, bool):  # Undeclared.
+        uses_labels = getattr(strategy, "makes_head", True)
+    return getattr(strategy, "takes_tags", False) or not uses_labels
 
 
 def _has_tags(dataset: Choice) -> bool:

@@ -89,8 +89,13 @@ class Learner(ABC):
         """Take the device, and go on from a checkpoint if there is one."""
         place(self.strategy, self.hardware.device)
         if checkpoint:
-            self.strategy.load_state_dict(checkpoint["strategy"])
+            # A buffer that the strategy has gained since then starts afresh.
+            self.strategy.load_state_dict(self._own_buffers() | checkpoint["strategy"])
             self.state = TrainingState(**checkpoint["standing"])
+
+    def _own_buffers(self) -> dict[str, Tensor]:
+        saved = self.strategy.state_dict()
+        return {name: each for name, each in self.strategy.named_buffers(recurse=False) if name in saved}
 
     def checkpoint(self) -> dict[str, Any]:
         return {"strategy": self.strategy.state_dict(), "standing": vars(self.state)}

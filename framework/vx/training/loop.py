@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vx.components.registry import augmentations
+from vx.data.augmentation import Mixing
 from vx.data.batches import Batch, Sampler, Stream
 from vx.data.images import Images
 from vx.errors import UserError
@@ -36,7 +38,7 @@ class Trainer(Learner):
         self.epochs, self.drew_numbers = self.settings.epochs, True
         self._tried_sizes: set[int] = set()
         task = self.strategy.task
-        self._try_sizes([task.augment.size or self.settings.view_size or task.labeled.size])
+        self._try_sizes([task.view_size])
         if type(strategy).before_epoch is Strategy.before_epoch:  # Then its streams are known already.
             self._streams()
 
@@ -129,6 +131,11 @@ class Trainer(Learner):
                 f"{type(self.strategy).__name__} asks for no images, or for a stream that has none. The "
                 f"dataset has {len(task.labeled)} labelled and {len(task.unlabeled)} unlabelled images."
             )
+        for choice in (choice for stream in streams for view in stream.views for choice in view.extra):
+            if isinstance(augmentations.build(choice), Mixing) and not self.strategy.takes_mixes:
+                raise UserError(
+                    f"'{choice.name}' mixes images and their labels, which this strategy can't take."
+                )
         self._try_sizes(view.size for stream in streams for view in stream.views if view.size)
         return streams
 

@@ -31,6 +31,12 @@ class Task:
     augment: Augment
     hardware: Hardware
     withheld: bool = False  # If there are no unlabelled images, that is no mistake of the user's.
+    stage_view_size: int | None = None
+
+    @property
+    def view_size(self) -> int:
+        """The side of the views that `augment` makes."""
+        return self.augment.size or self.stage_view_size or self.labeled.size
 
     @property
     def classes(self) -> list[str]:

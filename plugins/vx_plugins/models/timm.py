@@ -2,6 +2,8 @@ from pathlib import Path
 from typing import Any
 
 import timm
+from timm.layers.format import Format
+from timm.models.vision_transformer import VisionTransformer
 
 import vx
 
@@ -30,6 +32,9 @@ def timm_model(
         raise vx.UserError(f"{architecture} can't take an image_size of {image_size} ({error}).") from error
     width: Any = getattr(network, "head_hidden_size", network.num_features)
 
+    if isinstance(network, VisionTransformer):
+        network.register_forward_pre_hook(fit_to_view)
+
     def load() -> None:
         file = pretrained if isinstance(pretrained, Path) else None
         vx.load_weights(network, vx.hub_weights(architecture, file, **arguments), file or architecture)
@@ -48,3 +53,13 @@ def timm_model(
         layers=layers,
         prefix_tokens=getattr(network, "num_prefix_tokens", 0),
     )
+
+
+def fit_to_view(network: Any, inputs: tuple[Any, ...]) -> None:
+    """Let a ViT take a view of another size. At its own, it keeps timm's fixed path, which exports well."""
+    patches = network.patch_embed
+    is_other = tuple(inputs[0].shape[2:]) != tuple(patches.img_size)
+    if is_other != network.dynamic_img_size and hasattr(patches, "dynamic_img_pad"):
+        network.dynamic_img_size = patches.dynamic_img_pad = is_other
+        patches.strict_img_size = patches.flatten = not is_other
+        patches.output_fmt = Format.NHWC if is_other else Format.NCHW

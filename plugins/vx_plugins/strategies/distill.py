@@ -18,6 +18,7 @@ class Distill(vx.Strategy):
     """
 
     takes_tags = True
+    takes_mixes = True
 
     def __init__(
         self,
@@ -56,8 +57,11 @@ class Distill(vx.Strategy):
         return [vx.Stream(self.images, [self.task.augment])]
 
     def forward(self, batch: vx.Batch) -> Tensor:
-        assert self.hints is not None
         features = self.model.features(batch.images)  # [B, width]
+        return batch.mixed(lambda part: self.compare(features, part))
+
+    def compare(self, features: Tensor, batch: vx.Batch) -> Tensor:
+        assert self.hints is not None
         projected = self.projector(features[:, : self.model.backbone_width]).float()
         loss = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
         self.log("feature_loss", loss)

@@ -3,7 +3,7 @@ from torch import Tensor, nn
 import vx
 
 
-class SimCLR(vx.Strategy):
+class SimCLR(vx.SelfSupervised):
     """Learn features without labels, by matching two views of each image.
 
     Chen et al., 2020: https://arxiv.org/abs/2002.05709. Labels only score the encoder, by nearest neighbours.
@@ -14,8 +14,6 @@ class SimCLR(vx.Strategy):
     neighbours: How many labelled images vote on each held-out one, weighted by similarity.
     """
 
-    uses_labels = makes_head = False
-    takes_tags = True
     augment = vx.Augment(crop=(0.08, 1.0), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.1), grayscale=0.2)
 
     def __init__(
@@ -30,15 +28,7 @@ class SimCLR(vx.Strategy):
     ) -> None:
         super().__init__(model, task)
         self.loss, self.scoring = loss, vx.Knn(neighbours)
-        self.projector = nn.Sequential(
-            nn.Linear(model.width, hidden, bias=False),
-            nn.BatchNorm1d(hidden),
-            nn.ReLU(),
-            nn.Linear(hidden, projection),
-        )
-
-    def streams(self) -> list[vx.Stream]:
-        return [vx.Stream(self.task.labeled + self.task.unlabeled, [self.task.augment] * 2)]
+        self.projector = vx.mlp(model.width, hidden, projection)
 
     def forward(self, batch: vx.Batch) -> Tensor:
         first, second = self.projector(self.model.features(batch.images)).chunk(2)  # Each [B, projection].

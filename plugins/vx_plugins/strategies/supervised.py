@@ -12,6 +12,7 @@ class Supervised(vx.Strategy):
     """
 
     takes_tags = True
+    takes_mixes = True
 
     def __init__(self, model: vx.Model, task: vx.Task, *, loss: nn.Module = vx.loss("cross_entropy")) -> None:
         super().__init__(model, task)
@@ -20,5 +21,4 @@ class Supervised(vx.Strategy):
     def forward(self, batch: vx.Batch) -> Tensor:
         logits = self.model(batch.images)
         self.log("train_accuracy", self.task.target.is_right(logits.detach(), batch.labels))
-        loss: Tensor = self.loss(logits, batch.labels)
-        return loss
+        return batch.mixed(lambda part: self.loss(logits, part.labels))

@@ -42,20 +42,20 @@ def test_a_broken_package_harms_only_recipes_that_name_it(tmp_path, monkeypatch)
 
 
 def test_the_example_package_installs_passes_the_contracts_and_trains(tmp_path, monkeypatch):
-    example = REPOSITORY / "docs" / "vx-byol"
+    example = REPOSITORY / "docs" / "vx-simsiam"
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--quiet"]
     subprocess.run(
         [sys.executable, "-m", "pip", "install", *offline, "--target", "site", example], check=True
     )
     monkeypatch.syspath_prepend(tmp_path / "site")
-    vx.testing.check_strategy("byol")
+    vx.testing.check_strategy("simsiam")
     vx.testing.check_loss("cosine")
     vx.testing.check_model("plain_cnn")
     vx.testing.check_dataset("shapes", count=30)
     run = vx.run(example / "recipe.toml", {"dataset.count": 300, "train.epochs": 6})
-    losses = [line["loss"] for line in run.metrics() if line["stage"] == "byol" and line["epoch"]]
+    losses = [line["loss"] for line in run.metrics() if line["stage"] == "simsiam" and line["epoch"]]
     assert losses[-1] < 0.8 * losses[0]
-    assert run.folder == Path("runs/recipe") and vx.load(run).card.package == "vx-byol"
+    assert run.folder == Path("runs/recipe") and vx.load(run).card.package == "vx-simsiam"
 
 
 def test_the_contract_checks_catch_state_outside_buffers():

@@ -26,7 +26,17 @@ def save_every_epoch(monkeypatch):
 
 def all_strategies(photos):
     options = {"self_training": {"gate": 0, "threshold": 0.3, "every": 2}}
-    chain = [{"strategy": {"name": name, **options.get(name, {})}} for name in vx.strategies.names()]
+    # The contract checks resume every strategy. These are one of each kind.
+    names = (
+        "auto_head",
+        "fixmatch",
+        "label_propagation",
+        "linear_probe",
+        "self_training",
+        "simclr",
+        "supervised",
+    )
+    chain = [{"strategy": {"name": name, **options.get(name, {})}} for name in names]
     return tiny_recipe(photos, *chain, split={"labels_per_class": 4})
 
 

@@ -21,7 +21,9 @@ from vx.runs.data import Data
 from vx.runs.setup import set_up
 
 
-@pytest.mark.parametrize("name", ["supervised", "simclr", "self_training", "fixmatch"])
+@pytest.mark.parametrize(
+    "name", sorted(set(vx.strategies.names()) - {"auto_head", "distill", "label_propagation", "linear_probe"})
+)
 def test_a_step_never_reads_a_value_back(photos, name, monkeypatch):
     """Tensors on the meta device have no values, so whatever would wait for a GPU fails there."""
     recipe, meta = load_recipe(tiny_recipe(photos, name), {"split.labels_per_class": 4}), torch.device("meta")

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import vx
-from helpers import same_weights, shell, tiny_recipe, weights_of, write_recipe
+from helpers import every_strategy, same_weights, shell, tiny_recipe, weights_of, write_recipe
 
 PLUGIN = """
 import os
@@ -61,7 +61,7 @@ def test_two_processes_train_as_one_does(photos):
 
 
 def test_every_strategy_runs_under_two_launchers_as_two_nodes(photos):
-    stages = [{"strategy": name} for name in vx.strategies.names()]
+    stages = every_strategy()
     write_recipe("r.toml", tiny_recipe(photos, *stages, split={"labels_per_class": 4}, device="cpu"))
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
