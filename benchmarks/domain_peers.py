@@ -50,8 +50,9 @@ def _class_tokens(domain, part, cache):
 
 
 def fastai(domain, seed=0):
-    """The recipe of its quick start, on ResNet-18: `fine_tune(3)` at 224 px."""
+    """The recipe of its quick start, on ResNet-18: `fine_tune(3)` at 224 px, in bfloat16 for speed."""
     import pandas as pd
+    import torch
     from fastai.vision.all import ImageDataLoaders, Resize, set_seed, vision_learner
 
     set_seed(seed)
@@ -63,7 +64,13 @@ def fastai(domain, seed=0):
     )
     with tempfile.TemporaryDirectory() as folder:
         learner = vision_learner(loaders, "resnet18.tv_in1k", path=folder)
-        with learner.no_bar(), learner.no_logging():
+        learner.model.to(memory_format=torch.channels_last)
+        learner.model.register_forward_hook(lambda _, __, logits: logits.float())
+        with (
+            learner.no_bar(),
+            learner.no_logging(),
+            torch.autocast("cpu", torch.bfloat16, cache_enabled=False),
+        ):
             learner.fine_tune(3)
             chances, _ = learner.get_preds(
                 dl=loaders.test_dl([domain.home / "test" / name for name in tests])

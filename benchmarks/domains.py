@@ -67,7 +67,7 @@ class Trials:
         return domain.scores(domain_peers.fastai(domain, seed))
 
     def autogluon(self, domain, seed, folder):
-        command = [self._python, domain_peers.__file__, domain.home, "180", folder / "answers.json"]
+        command = [self._python, domain_peers.__file__, domain.home, "120", folder / "answers.json"]
         subprocess.run(command, check=True)
         return domain.scores(json.loads((folder / "answers.json").read_text()))
 

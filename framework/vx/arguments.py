@@ -24,6 +24,7 @@ WORDS = {
     "NoneType": "None",
     "Mapping": "a dict",
     "Sequence": "a list",
+    "Collection": "a list",
     "Iterable": "a list",
     "Image": "a Pillow image",
     "ndarray": "a NumPy array",
@@ -49,6 +50,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
             raise UserError(f"{name}({usage.removeprefix('self, ')}): {error}.") from None
         for key, value in given.items():
             kinds = _kinds(signature.parameters[key].annotation)
+            if key == "device" and type(value).__name__ == "device":  # torch's, which is read as its name.
+                continue
             if kinds and not any(_fits(value, kind) for kind in kinds):
                 expected = " or ".join(dict.fromkeys(map(_describe, kinds)))
                 raise UserError(f"{name}: `{key}` should be {expected}, not {value!r:.60}.")
@@ -65,7 +68,7 @@ def _kinds(hint: Any) -> list[Any]:
         return [kind for part in get_args(hint) for kind in _kinds(part)]
     if get_origin(hint) is Literal:
         return list(get_args(hint))
-    kind = get_origin(hint) or hint or NoneType
+    kind: Any = get_origin(hint) or hint or NoneType
     return _kinds(kind.__value__) if hasattr(kind, "__value__") else [STAND_INS.get(kind, kind)]
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def read_folder(
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
-    classes: Sequence[str] = (),
+    classes: Collection[str] = (),
     label_of: Callable[[Parts], str | None] = class_folder,
     tags: bool | None = None,
 ) -> Dataset:
@@ -61,7 +61,7 @@ def read_in_full(
     layout: Layout = "auto",
     label_column: str | None = None,
     groups: Groups = True,
-    classes: Sequence[str] = (),
+    classes: Collection[str] = (),
     label_of: Callable[[Parts], str | None] = class_folder,
     tags: bool | None = None,
 ) -> Reading:

@@ -83,6 +83,11 @@ class LabelFile:
         if sheet.label_columns:
             self.entries = {sample.name: sheet.entry(sample) for sample in sheet.rows}
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether it has a column for them."""
+        return bool(self._ticks) or self._label_title in self._columns
+
     def write(self, entries: Mapping[str, Entry]) -> None:
         """Change or add these images' rows. If this raises, the file is as it was, and must be read again."""
         for name, entry in entries.items():
@@ -91,10 +96,9 @@ class LabelFile:
                 self._rows[name] = [Row(len(self._lines), [])]
                 self._table_rows += self._rows[name]
                 self._lines.append("")
-                cells[self._file_column] = name
+                cells[self._file_column] = f"./{name}" if name[0].isspace() else name  # Cells are stripped.
             for row in self._rows[name]:
                 self._replace(row, cells)
-        self.entries |= entries
         text = "".join(self._lines)
         # Excel needs a byte-order mark to read anything but ASCII.
         self._has_bom |= self.content.isascii() and not text.isascii()
@@ -105,6 +109,7 @@ class LabelFile:
         with atomic(self.path.resolve()) as file:
             file.write(content)
         self.content = content
+        self.entries |= entries
 
     def _cells(self, entry: Entry) -> dict[int, str]:
         wanted = {SOURCE: entry.source, REVIEW: entry.review}
@@ -116,7 +121,7 @@ class LabelFile:
         for title, value in wanted.items():
             if title not in self._columns and (value or title == self._label_title):
                 self._columns[title] = self._add_column(title)
-        no = "0" if entry.label or self._kind.is_exclusive else ""
+        no = "0" if entry.label else ""
         ticks = {column: "1" if name in names else no for name, column in self._ticks.items()}
         return ticks | {column: wanted[title] for title, column in self._columns.items()}
 

@@ -20,7 +20,7 @@ from vx.data.table import (
     plain_title,
     read_table,
 )
-from vx.data.tagging import SETTING, look_like_tags
+from vx.data.tagging import SETTING, are_several, look_like_tags
 from vx.errors import UserError, did_you_mean, some
 from vx.targets.tags import NO_TAGS, join_tags, split_tags
 
@@ -51,9 +51,9 @@ class Sheet:
         return Entry(self.labels.get(sample, ""), cells.get(SOURCE, ""), cells.get(REVIEW, "").casefold())
 
 
-def read_labels(path: Path, samples: Sequence[Sample]) -> dict[Sample, str]:
-    """The label of each of `samples` that the file gives one."""
-    return read_sheet(path, samples).labels
+def read_labels(path: Path, samples: Sequence[Sample], tags: bool = False) -> dict[Sample, str]:
+    """The label of each of `samples` that the file gives one. Any `tags` are joined with `;`."""
+    return read_sheet(path, samples, tags=tags).labels
 
 
 def read_sheet(
@@ -71,7 +71,7 @@ def read_sheet(
     table = read_table(path, finder)
     own = {table.title(c): c for c in range(table.width) if table.title(c) in (SOURCE, REVIEW)}
     others = [column for column in range(table.width) if column not in (table.file_column, *own.values())]
-    columns = _tick_columns(table, others, bool(tags))
+    columns = _tick_columns(table, others, tags)
     if label_column is not None:
         if (chosen := _find_column(table, others, label_column)) is None:
             titles = map(table.title, others)
@@ -105,15 +105,25 @@ def _are_ticks(table: Table, column: int) -> bool:
     return all(row[column].casefold() in YES | NO for row in table.rows)
 
 
-def _tick_columns(table: Table, columns: list[int], are_tags: bool) -> list[int]:
+def _tick_columns(table: Table, columns: list[int], are_tags: bool | None) -> list[int]:
     """Those that are classes, whatever their titles. Unless they are tags, each row has just one 1."""
     ticks = [
-        column for column in columns if table.header and table.title(column) and _are_ticks(table, column)
+        column
+        for column in columns
+        if table.header
+        and table.title(column)
+        and _are_ticks(table, column)
+        and any(row[column] for row in table.rows)
     ]
-    has_label = any(plain_title(table.title(c)) in LABEL_TITLES for c in set(columns) - set(ticks))
+    has_label = any(
+        plain_title(table.title(c)) in set(LABEL_TITLES) - {TAGS_TITLE} for c in set(columns) - set(ticks)
+    )
     if len(ticks) < 2 or has_label or len(table.rows) < 2:
         return []
-    is_one_each = all(sum(row[c].casefold() in YES for c in ticks) == 1 for row in table.rows)
+    filled = (row for row in table.rows if any(row[column] for column in ticks))
+    is_one_each = all(sum(row[c].casefold() in YES for c in ticks) == 1 for row in filled)
+    if are_tags is None and len(ticks) > 2:  # Two may well be a label and a flag.
+        are_tags = are_several([sum(row[c].casefold() in YES for c in ticks) for row in table.rows])
     return ticks if are_tags or is_one_each else []
 
 
@@ -175,6 +185,12 @@ def _holds_tags(sheet: Sheet) -> bool:
 
 def _tags_in(sheet: Sheet, row: Row, classes: list[str]) -> list[str]:
     """A row of zeros says that the image has no tag, and a blank one that it isn't labelled."""
+    table = sheet.table
+    if any(
+        plain_title(table.title(c)) in NO_CLASS_TITLES and row[c].casefold() in YES
+        for c in sheet.label_columns
+    ):
+        return []
     tags = [name for label in classes for name in split_tags(label)]
     return tags or ([NO_TAGS] if any(row[column] for column in sheet.label_columns) else [])
 

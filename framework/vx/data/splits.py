@@ -37,7 +37,7 @@ def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int
         parts["train"] += parts["validation"] + parts["test"]
         parts |= {"validation": [], "test": []}
     if settings.labels_per_class:
-        _hide_labels(splits, pixels, settings.labels_per_class, seed)
+        _hide_labels(splits, target, pixels, settings.labels_per_class, seed)
     if not settings.use_unlabeled:
         parts["unlabeled"] = []
     if splits.left_out:
@@ -128,15 +128,15 @@ def _drop_leaks(splits: Splits) -> None:
             parts[name] = [sample for sample in parts[name] if sample not in splits.left_out]
 
 
-def _hide_labels(splits: Splits, pixels: PixelCache, kept: int, seed: int) -> None:
-    by_class: defaultdict[str | None, dict[str, Sample]] = defaultdict(dict)
-    for sample in splits.parts["train"]:
-        by_class[sample.label].setdefault(pixels.keys[sample], sample)
-    chosen = {
-        files[key]
-        for files in by_class.values()
-        for key in sorted(files, key=lambda key: digest("labels", seed, key))[:kept]
-    }
+def _hide_labels(splits: Splits, target: Target, pixels: PixelCache, kept: int, seed: int) -> None:
+    """With tags, an image keeps its label while one of its tags is short."""
+    distinct = {(pixels.keys[sample], sample.label): sample for sample in reversed(splits.parts["train"])}
+    counts, chosen = Counter[str](), set()
+    for (_, label), sample in sorted(distinct.items(), key=lambda item: digest("labels", seed, item[0][0])):
+        names = target.classes_in(str(label)) or {""}
+        if any(counts[name] < kept for name in names):
+            counts.update(names)
+            chosen.add(sample)
     splits.parts["unlabeled"] += [sample for sample in splits.parts["train"] if sample not in chosen]
     splits.parts["train"] = [sample for sample in splits.parts["train"] if sample in chosen]
 

@@ -1,15 +1,15 @@
 """Telling tags from classes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from vx.data.dataset import Sample
 from vx.data.hashes import hash_images
-from vx.targets.tags import NO_TAGS, SEPARATOR, join_tags, split_tags
+from vx.targets.tags import NO_TAGS, join_tags, split_tags
 
 SETTING = "--tags, or dataset.tags = true"
-# A few images with two labels are more likely mistakes. This share of them, or this many, means tags.
-MEANT_SHARE, MEANT_COUNT = 0.1, 20
+# A few images with two labels are more likely mistakes. Either count, with its share, means tags.
+MEANT = ((2, 0.1), (20, 0.02))
 
 
 def look_like_tags(labels: Mapping[str, set[str]]) -> bool:
@@ -17,9 +17,15 @@ def look_like_tags(labels: Mapping[str, set[str]]) -> bool:
     cells = {cell for own in labels.values() for cell in own}
     # A class may have a semicolon in its name. Tags recur in other company.
     parts = Counter(name for cell in cells for name in set(split_tags(cell)))
-    are_joined = any(parts[name] > 1 for cell in cells if SEPARATOR in cell for name in split_tags(cell))
-    several = sum(len(own) > 1 for own in labels.values())
-    return NO_TAGS in cells or are_joined or several >= min(MEANT_COUNT, max(2, MEANT_SHARE * len(labels)))
+    joined = (names for names in map(split_tags, cells) if len(names) > 1)
+    are_joined = any(parts[name] > 1 for names in joined for name in names)
+    return NO_TAGS in cells or are_joined or are_several([len(own) for own in labels.values()])
+
+
+def are_several(counts: Sequence[int]) -> bool:
+    """Given each image's number of labels."""
+    several = sum(count > 1 for count in counts)
+    return any(several >= max(least, share * len(counts)) for least, share in MEANT)
 
 
 def join_copies(folders: Mapping[Sample, str]) -> tuple[dict[Sample, str], Collection[Sample]]:

@@ -29,6 +29,11 @@ class PatchReader:
             last.patches.shape[3],
         )
         self._prefix = shapes[0][1] - self.side**2
+        try:
+            with evaluating(model):
+                self(torch.zeros(1, 3, size, size), torch.zeros(1, 1, dtype=torch.int64))
+        except RuntimeError:  # Rotary or relative positions expect every token.
+            self.is_transformer = False
 
     def __call__(self, images: Tensor, visible: Tensor) -> Tensor:
         """The last layer [B, K, channels] at the `visible` patches [B, K], which are numbered row by row."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from vx.data.dataset import Sample, clean
@@ -12,6 +12,8 @@ from vx.data.label_file import LabelFile, has_text
 from vx.data.labels import loosely
 from vx.data.layouts import folders_are_classes
 from vx.errors import UserError, plural
+from vx.targets.tags import NO_TAGS, split_tags
+from vx.targets.target import Target
 
 SETTLING_SECONDS = 0.2  # Another program may be half way through writing the file.
 MAX_LABEL = 2000
@@ -22,6 +24,11 @@ class Change:
     file: str
     before: Entry  # As the page knew it. If that is out of date, the change would undo somebody else's.
     after: Entry
+
+    def applied_to(self, entry: Entry) -> Entry:
+        """The cells that it doesn't change stay as they are now."""
+        before, after = asdict(self.before), asdict(self.after)
+        return replace(entry, **{name: after[name] for name in after if after[name] != before[name]})
 
 
 Step = dict[str, tuple[Entry | None, Entry]]  # One save: each row before, if there was one, and after.
@@ -89,20 +96,18 @@ class Ledger:
             self._write(lost)
             self.notices.append(
                 f"{self.path.name} was saved from an older copy. Its changes are kept, and "
-                f"{plural(len(lost), 'decision')} that it lacked are back. Open it afresh to edit more."
+                f"{plural(len(lost), 'decision')} that it lacked are back. To take one back, use Undo."
             )
-        self._steps = steps
 
     def apply(self, changes: Sequence[Change]) -> list[str]:
         """Save them, and return the images that have meanwhile got another label, which they keep."""
         self.follow_file()
         for change in changes:
-            _check(change, self.entries)
+            _check(change, self.entries, self.kind)
         stale = [c.file for c in changes if self.entries[c.file].label not in (c.before.label, c.after.label)]
         refused = set(stale)
-        wanted = {
-            c.file: c.after for c in changes if c.file not in refused and c.after != self.entries[c.file]
-        }
+        merged = ((c.file, c.applied_to(self.entries[c.file])) for c in changes if c.file not in refused)
+        wanted = {name: entry for name, entry in merged if entry != self.entries[name]}
         if wanted:
             before = {name: self._file.entries.get(name) for name in wanted}
             self._write(wanted)
@@ -142,7 +147,8 @@ class Ledger:
     def _folders_to_copy(self, wanted: Mapping[str, Entry]) -> dict[str, Entry]:
         """After a rename, say, the file would no longer look like corrections to the class folders."""
         rows = {**self._file.entries, **wanted} if any(self._folder_labels) else {}
-        if all(_are_corrected(folders, rows) for folders in self._folder_labels):
+        # A new label column would be blank in the rows that are there, which overrides their folders.
+        if self._file.has_labels and all(_are_corrected(folders, rows) for folders in self._folder_labels):
             return {}
         by_folder, self._folder_labels = self._folder_labels, []
         return {s.name: self.entries[s.name] for folders in by_folder for s in folders if s.name not in rows}
@@ -178,9 +184,19 @@ def _steps_lacking(steps: list[Step], rows: Mapping[str, Entry]) -> list[Step]:
     return steps[first:]
 
 
-def _check(change: Change, entries: Mapping[str, Entry]) -> None:
+def _check(change: Change, entries: Mapping[str, Entry], kind: Target) -> None:
     entry = change.after
     if change.file not in entries:
         raise ValueError(f"There is no image '{change.file}'.")
     if len(entry.label) > MAX_LABEL or entry.review not in REVIEWS or not is_a_source(entry.source):
         raise ValueError(f"That is no label. It has at most {MAX_LABEL} characters.")
+    if entry.label in ("", change.before.label):
+        return
+    if kind.is_exclusive and entry.label == NO_TAGS:
+        raise ValueError(f"A class can't be called {NO_TAGS}, which stands for no tags.")
+    if (
+        not kind.is_exclusive
+        and entry.label != NO_TAGS
+        and len(split_tags(entry.label)) <= entry.label.count(";")
+    ):
+        raise ValueError("A tag can't be called none, which stands for no tags.")

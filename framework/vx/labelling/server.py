@@ -16,7 +16,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -52,23 +52,28 @@ def listen(port: int | None) -> socket.socket:
 
 
 @contextmanager
-def serving(session: Session, listener: socket.socket) -> Iterator[str]:
-    """Gives the address, with its token."""
-    token = secrets.token_urlsafe(24)
+def serving(session: Session, listener: socket.socket) -> Iterator[tuple[str, str]]:
+    """Gives the address, and one that works once, since other users can read a browser's command line."""
+    token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
     config = uvicorn.Config(
-        _guarded(_routes(session), token), log_level="error", ws="none", lifespan="off", proxy_headers=False
+        _guarded(_routes(session), token, {ticket}),
+        log_level="error",
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
-        yield f"http://{LOOPBACK}:{listener.getsockname()[1]}/?token={token}"
+        home = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        yield f"{home}/?token={token}", f"{home}/?token={ticket}"
     finally:
         server.should_exit = True
         thread.join(5)
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def _guarded(app: ASGIApp, token: str, tickets: set[str]) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -76,8 +81,13 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        refusal = _refusal(Request(scope), token)
-        await (PlainTextResponse(refusal, 403) if refusal else app)(scope, receive, send_with_headers)
+        request, answer = Request(scope), app
+        if scope["path"] == "/" and any(not _refusal(request, ticket) for ticket in tickets):
+            tickets.clear()
+            answer = RedirectResponse(f"/?token={token}")
+        elif refusal := _refusal(request, token):
+            answer = PlainTextResponse(refusal, 403)
+        await answer(scope, receive, send_with_headers)
 
     return guard
 

@@ -17,7 +17,7 @@ from vx.data.pixels import PixelCache
 from vx.data.splits import classes_by_group, deal, make_splits
 from vx.errors import UserError
 from vx.recipe.schema import Recipe
-from vx.runs.record import recorded_dataset, recorded_splits
+from vx.runs.record import as_recorded, recorded_dataset, recorded_splits
 from vx.runs.results import ImageRecord
 from vx.targets.target import target_named
 
@@ -42,7 +42,7 @@ class Data:
         self.is_format_1 = record is not None and record.format == 1
         if record and self.is_format_1:
             dataset = recorded_dataset(recipe.dataset, record)
-        dataset = dataset or load_dataset(recipe.dataset)
+        dataset = dataset or load_dataset(as_recorded(recipe.dataset, record))
         first = PixelCache(dataset.samples(), max(stage.train.image_size for stage in recipe.stages))
         unreadable = {sample.name: why for sample, why in first.unreadable.items()}
         check_readable(unreadable, len(unreadable) + len(first.keys))

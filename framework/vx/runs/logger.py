@@ -20,7 +20,7 @@ class Logger:
     @staticmethod
     def flat(table: dict[str, Any]) -> dict[str, Any]:
         """A recipe, or any tables in tables, with keys such as `stage.head.optimizer.lr`."""
-        found = {}
+        found: dict[str, Any] = {}
         for key, value in table.items():
             if key == "stage":
                 value = {stage["name"]: stage for stage in value}

@@ -51,14 +51,21 @@ def dataset_choice(run: Run) -> Choice:
     return choice
 
 
+def as_recorded(choice: Choice, record: ImageRecord | None) -> Choice:
+    """A labels file stays the kind that the run took it for."""
+    if not record or choice.options.get("tags", False) is not None:
+        return choice
+    return replace(
+        choice, options={**choice.options, "tags": False if record.target == "one_class" else None}
+    )
+
+
 def recorded_dataset(choice: Choice, record: ImageRecord) -> Dataset:
     """The recorded images that are still there, with their recorded splits and labels."""
     if choice.options.get("labels") and "layout" in choice.options:
         # Only the files are needed, so no question about the folders may stand in the way.
         choice = replace(choice, options={**choice.options, "layout": "flat"})
-    if "tags" in choice.options and choice.options.get("labels"):
-        choice = replace(choice, options={**choice.options, "tags": record.target == "tags"})
-    whole: Dataset = datasets.build(choice)
+    whole: Dataset = datasets.build(as_recorded(choice, record))
     found = {sample.name: sample for sample in whole.samples()}
     dataset = Dataset(record.classes, [], aliases=whole.aliases, target=record.target)
     for row in record.images:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -73,6 +74,8 @@ class ImageClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
         with tempfile.TemporaryDirectory() as folder, quietly(notes=True):
             execute(recipe, run := Run(Path(folder, "run")), resume=False, dataset=dataset)
             saved, self.result_ = read_model(run.folder / "model.safetensors"), run.result
+        if self.result_["images"]["left_out"]:
+            warnings.warn(" ".join(self.result_["notes"]), stacklevel=2)
         if not saved[0].has_head:
             raise UserError("The recipe makes only an encoder. Add a stage such as linear_probe to it.")
         self._saved, self.classes_ = saved, classes
@@ -84,7 +87,7 @@ class ImageClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
         """The features [images, width]. They are cached, so each image goes through the network once."""
         self._check_fitted()
         if "_encoder" not in self.__dict__:
-            self._encoder: Encoder = open_saved(*self._saved, self.device).encoder
+            self._encoder: Encoder = open_saved(self._saved[0], self._saved[1], self.device).encoder
         card, samples = self._saved[0], _samples(images)
         pixels = PixelCache(samples, card.image_size, card.pixel_range)
         if pixels.unreadable:
@@ -170,6 +173,8 @@ def _sample(item: Any, number: int) -> Sample:
             raise UserError(f"{item} is no file.")
         return Sample(f"{item} (image {number})", path)
     if isinstance(item, Image.Image):
+        if item.mode.startswith(("I", "F")):  # Stretched on its own, it would lose its brightness.
+            raise UserError(f"Image {number} has more than 8 bits. Give such images by their paths.")
         try:
             return Sample(f"image {number}", np.asarray(Decoder(WHOLE).picture(item)))
         except Unreadable as error:

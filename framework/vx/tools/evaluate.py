@@ -220,7 +220,7 @@ def _labelled(classifier: Classifier, dataset: Dataset, folder: Path) -> tuple[s
     strange = sorted(named - set(classifier.classes))
     spellings = {name.casefold() for name in classifier.classes}
     misspelt = [name for name in strange if name.casefold() in spellings and len(name) > 1]
-    if misspelt or named.isdisjoint(classifier.classes):
+    if misspelt or (named and named.isdisjoint(classifier.classes)):
         names = misspelt or strange
         raise UserError(
             f"The model has no class {some(map(repr, names))}. {did_you_mean(names[0], classifier.classes)}"

@@ -18,6 +18,7 @@ from vx.inference.exported import as_input, open_session
 from vx.inference.novelty import Novelty
 from vx.runs.folder import Run
 from vx.runs.record import dataset_choice, recorded_dataset
+from vx.targets.scores import Scores
 from vx.tools.predict import Classifier
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 CALIBRATED, JUDGED = 64, 300
 MOST_ERROR = 0.6  # Of the features, over their spread among the images.
 MOST_LOSS, LUCK = 0.03, 3  # Of accuracy; and how many answers near a tie may turn wrong regardless.
+MOST_CHANGED = 0.1
 TIMED_SECONDS = 0.5
 
 
@@ -36,7 +38,7 @@ class Trial:
     calibration: Pixels
     judged: Pixels
     features: Floats  # Of the judged images, from the model as it is.
-    labels: Array
+    labels: Array  # Only those of validation, since a head is too sure of its own training images.
     split: str
 
     @classmethod
@@ -45,7 +47,7 @@ class Trial:
             raise UserError("--int8 calibrates on a run's own images, so give it the run's folder.")
         dataset, card = recorded_dataset(dataset_choice(run), run.read_images()), classifier.card
         training = _mixed(dataset.train + dataset.unlabeled)
-        others = _mixed(dataset.validation) or _mixed(dataset.train) or training
+        others = _mixed(dataset.validation) or training[CALIBRATED:] or training
         pixels = PixelCache([*training[:CALIBRATED], *others[:JUDGED]], card.image_size, card.pixel_range)
         first, second = (
             [sample for sample in part if sample in pixels.keys]
@@ -58,7 +60,9 @@ class Trial:
             pixels.read([pixels.keys[sample] for sample in first], "clean"),
             pixels.read(keys, "clean"),
             classifier.encoder.features(pixels, keys),
-            classifier.decision.target.encode([sample.label for sample in second]),
+            classifier.decision.target.encode(
+                [sample.label if dataset.validation else None for sample in second]
+            ),
             "validation" if dataset.validation else "training",
         )
 
@@ -97,24 +101,32 @@ class Trial:
     def _compare(self, plain: Decision, adjusted: Decision, features: Floats) -> tuple[str, bool]:
         before, after = plain.answer(self.features), adjusted.answer(features)
         changed = sum(old != new for old, new in zip(before.labels, after.labels, strict=True))
+        text = f"It changes {changed} answers"
+        if before.rejected is not None and after.rejected is not None:
+            text += f", and {after.rejected.sum()} are unknown where {before.rejected.sum()} were"
+        is_too_much = changed > max(LUCK, MOST_CHANGED * len(features)) and plain.target.is_exclusive
+        if self.split != "validation":
+            return f"{text}.", is_too_much
         groups = [str(row) for row in range(len(features))]
-        old, new = (plain.score(answers, self.labels, groups) for answers in (before, after))
-        figures = {
-            "accuracy": (old.accuracy, new.accuracy),
-            "balanced accuracy": (old.balanced_accuracy, new.balanced_accuracy),
-            "the share that is unknown": (old.rejected, new.rejected),
-        }
-        if old.tags and new.tags:
-            figures = {
-                "mAP": (old.tags.map, new.tags.map),
-                "micro F1": (old.tags.micro_f1, new.tags.micro_f1),
-            }
-        if old.operating_point and new.operating_point:
-            figures["sensitivity"] = (old.operating_point.sensitivity, new.operating_point.sensitivity)
-        parts = [f"{name} from {a:.1%} to {b:.1%}" for name, (a, b) in figures.items() if a is not None]
-        loss = old.tags.map - new.tags.map if old.tags and new.tags else old.accuracy - new.accuracy
-        text = f"It changes {changed} answers: {', '.join(parts)}."
-        return text, loss > MOST_LOSS and round(loss * len(features)) > LUCK
+        old, new = (_figures(plain.score(answers, self.labels, groups)) for answers in (before, after))
+        for name, (value, images) in old.items():
+            text += f"; {name} goes from {value:.1%} to {new[name][0]:.1%}"
+            is_too_much |= value - new[name][0] > max(MOST_LOSS, (LUCK + 0.5) / images)
+        return f"{text}.", is_too_much
+
+
+def _figures(scores: Scores) -> dict[str, tuple[float, float]]:
+    """Each with the number of images that it is worth."""
+    if scores.tags:
+        return {"mAP": (scores.tags.map, scores.images), "micro F1": (scores.tags.micro_f1, scores.images)}
+    sizes = {name: row.images for name, row in scores.per_class.items() if row.images}
+    figures: dict[str, tuple[float, float]] = {
+        "accuracy": (scores.accuracy, scores.images),
+        "balanced accuracy": (scores.balanced_accuracy, len(sizes) * min(sizes.values())),
+    }
+    if (point := scores.operating_point) and point.sensitivity is not None:
+        figures["sensitivity"] = point.sensitivity, scores.images - sizes.get(point.normal, 0)
+    return figures
 
 
 def describe_cost(content: bytes, image: Pixels, run: Run) -> str:

@@ -46,11 +46,11 @@ def label(
     It prints its address. `model` is a run whose embeddings make the guesses, in place of DINOv2's.
     """
     opened = open_app(Path(folder), Path(labels), port, model, layout, label_column, groups, tags, device)
-    with opened as (session, address), suppress(KeyboardInterrupt, Stopped):
+    with opened as (session, address, once), suppress(KeyboardInterrupt, Stopped):
         print(address, flush=True)
         note(f"Labels are saved in {labels}. Press Ctrl-C to stop.")
         if browser:  # A browser in a terminal would keep this thread.
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=(once,), daemon=True).start()
         while True:
             time.sleep(WATCHING_SECONDS)
             session.follow_file()
@@ -68,8 +68,8 @@ def open_app(
     groups: Groups = True,
     tags: bool | None = None,
     device: str = "auto",
-) -> Iterator[tuple[Session, str]]:
-    """The running app, and its address."""
+) -> Iterator[tuple[Session, str, str]]:
+    """The running app, its address, and one that works once."""
     root, path = folder.expanduser().absolute(), labels.expanduser().absolute()
     if path.is_dir() or not (path.exists() or path.suffix.lower() == ".csv"):
         raise UserError(f"--labels names the CSV file that labels are saved in, and {labels} is none.")
@@ -94,7 +94,7 @@ def open_app(
         session = stack.enter_context(
             closing(Session(root, ledger, lambda: open_backbone(run, device), options))
         )
-        yield session, stack.enter_context(serving(session, listener))
+        yield session, *stack.enter_context(serving(session, listener))
 
 
 def _as_typed(groups: Groups) -> str:

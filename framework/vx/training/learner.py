@@ -132,6 +132,8 @@ class Learner(ABC):
         state.score = scores.get(self.scoring.key)
         if may_keep:
             merit = (scores.get("val_score", 0), -scores.get("val_loss", 0))
+            if self.strategy.keeps_last_epoch:
+                merit = state.epoch, 0
             gained = state.score is None or merit > state.best_merit
             state.checks_without_gain = 0 if gained else state.checks_without_gain + 1
             if merit >= state.best_merit:

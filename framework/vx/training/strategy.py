@@ -35,6 +35,8 @@ class Strategy(nn.Module):
     pools_layers: ClassVar[bool] = False
     # Whether it also works when labels are rows of 0 and 1.
     takes_tags: ClassVar[bool] = False
+    # Whether its last epoch is passed on, since its score says too little to choose one.
+    keeps_last_epoch: ClassVar[bool] = False
     # Whether it takes its loss through `Batch.mixed`, as mixup and cutmix need.
     takes_mixes: ClassVar[bool] = False
     scoring: Accuracy | Knn = Accuracy()

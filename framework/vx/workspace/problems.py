@@ -52,7 +52,8 @@ def problems_in(findings: Findings) -> list[Problem]:
     for kind in KINDS.keys() - {"unreadable", "wrong_labels"}:
         for found in getattr(findings, kind) or ():
             members = [found] if isinstance(found, Entry) else found
-            everything.append(Problem(kind, [entry.file for entry in members]))
+            labelled_first = sorted(members, key=lambda entry: (not entry.label, len(entry.file), entry.file))
+            everything.append(Problem(kind, [entry.file for entry in labelled_first]))
     shown, problems = set(findings.reviewed), []
     for problem in sorted(everything, key=lambda problem: list(KINDS).index(problem.kind)):
         if not shown.issuperset(problem.files):

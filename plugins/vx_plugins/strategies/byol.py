@@ -9,7 +9,7 @@ class BYOL(vx.SelfSupervised):
 
     Grill et al., 2020: https://arxiv.org/abs/2006.07733
 
-    decay: The EMA decay at the start: how much of the target network each step keeps. It rises to 1.
+    decay: The EMA decay: how much of the target network each step keeps. It rises to 1.
     hidden: The width of both heads' hidden layers.
     projection: The width of their outputs.
     """

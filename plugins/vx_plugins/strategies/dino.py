@@ -14,7 +14,7 @@ class DINO(vx.SelfSupervised):
     small_area: The least and the most of the image that one of those keeps.
     prototypes: The number of clusters that images are sorted into.
     temperatures: The student's and the teacher's. The teacher's is lower, which sharpens its answers.
-    decay: The EMA decay at the start: how much of the teacher each step keeps. It rises to 1.
+    decay: The EMA decay: how much of the teacher each step keeps. It rises to 1.
     """
 
     augment = vx.Augment(crop=(0.3, 1.0), flip=0.5, jitter=(0.4, 0.4, 0.2, 0.1), grayscale=0.2)

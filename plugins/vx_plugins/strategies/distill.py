@@ -63,7 +63,7 @@ class Distill(vx.Strategy):
     def compare(self, features: Tensor, batch: vx.Batch) -> Tensor:
         assert self.hints is not None
         projected = self.projector(features[:, : self.model.backbone_width]).float()
-        loss = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
+        loss: Tensor = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
         self.log("feature_loss", loss)
         if not self.makes_head:
             return loss

@@ -17,6 +17,7 @@ class MAE(vx.SelfSupervised):
     decoder_depth: Its number of transformer blocks.
     """
 
+    keeps_last_epoch = True
     augment = vx.Augment(crop=(0.2, 1.0), flip=0.5)
 
     def __init__(

@@ -8,8 +8,8 @@ import vx
 class MoCo(vx.SelfSupervised):
     """Learn features without labels, by picking each view's twin out of a queue of earlier images.
 
-    He et al., 2020: https://arxiv.org/abs/1911.05722, with MoCo v2's head and both views as queries. The key
-    network normalises by running statistics, so its batch needs no shuffling.
+    He et al., 2020: https://arxiv.org/abs/1911.05722, with a projection head and both views as queries. The
+    key network normalises by running statistics, so its batch needs no shuffling.
 
     temperature: What cosine similarities are divided by.
     queue: How many earlier keys are negatives. It is cut to half of the images, so that few are their own.

@@ -78,7 +78,9 @@ def app(trained, monkeypatch):
     with ExitStack() as stack:
 
         def start(folder, labels="labels.csv", port=0, **options):
-            _, address = stack.enter_context(open_app(Path(folder), Path(labels), port, trained, **options))
+            _, address, start.once = stack.enter_context(
+                open_app(Path(folder), Path(labels), port, trained, **options)
+            )
             return Client(address)
 
         start.stop = stack.close

@@ -33,7 +33,7 @@ def labels_in(folder, **options):
 FILES = {
     "title rows": '\ufeffMy set\r\nnote;Label;File\r\n"two\r\nlines";blé;blue_0\r\n\r\nkeep  ;;red_0.png',
     "no header": "blue_0.png,blé\nred_0.png,\n",
-    "ticks": "file,blé,other\nblue_0.png,1,0\nblue_1.png,0,1\n",
+    "ticks": "file,blé,other,notes\nblue_0.png,1,0,x\nblue_1.png,0,1,y\nblue_2.png,1,0,z\n",
     "only groups": "file,patient\nblue_0.png,7\nred_0.png,8\n",
     "joined": "file,species\nblue_0.png,blé\nfile,species\nblue_0.png,blé\ngone.png,\n",
 }
@@ -70,6 +70,8 @@ def test_a_spreadsheet_that_saves_an_old_copy_loses_nothing_and_keeps_its_own_ed
     opened = PATH.read_text()
     give(ledger, "red_0.png", "red")
     give(ledger, "blue_2.png", "green")
+    PATH.write_text(PATH.read_text() + "green_9.png,\n")  # As `vx suggest` would.
+    ledger.follow_file()
     edited = opened.replace("blue_0.png,blue", "blue_0.png,navy").replace("blue_1.png,blue\n", "")
     expected = {"blue_0.png": "navy", "blue_2.png": "green", "red_0.png": "red"}
     for _ in range(2):
@@ -94,11 +96,11 @@ def test_a_broken_file_is_left_alone_until_it_is_mended(folder):
 
 def test_a_failed_save_changes_nothing_and_can_be_repeated(folder, monkeypatch):
     ledger = open_ledger(folder)
-    give(ledger, "blue_0.png", "blue")
     with monkeypatch.context() as patch, pytest.raises(vx.UserError, match="Free some space"):
         patch.setattr("os.fsync", lambda _: (_ for _ in ()).throw(OSError(28, "No space left on device")))
         give(ledger, "red_0.png", "red", "confirmed")
     assert ledger.entries["red_0.png"] == Entry()
+    give(ledger, "blue_0.png", "blue")
     give(ledger, "green_0.png", "green")
     assert read_csv(PATH) == [
         {"file": "blue_0.png", "label": "blue"},
@@ -125,3 +127,13 @@ def test_class_folders_are_corrected_renamed_and_merged_without_moving_a_file():
     dataset = vx.read_folder("data", labels=PATH)
     assert dataset.label_kind().tally(s.label for s in dataset.train) == {"BLUE": 6, "red": 8}
     assert [s.label for s in dataset.validation].count("red") == 4 and set(Path("data").rglob("*")) == files
+
+
+def test_a_file_of_groups_gains_a_label_column_without_losing_the_folders_labels():
+    folder = write_photos("data", 3)
+    PATH.write_text(
+        "file,patient\n" + "".join(f"{name}/{n}.png,{n}\n" for name in ("red", "blue") for n in range(3))
+    )
+    before = labels_in(folder)
+    give(open_ledger(folder), "red/0.png", "red", "", "kept")
+    assert labels_in(folder) == before and len(before) == 9

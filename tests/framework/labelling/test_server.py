@@ -29,6 +29,7 @@ def test_only_its_own_page_gets_in(app, folder):
     for body in ({"changes": [change]}, {"changes": 3}, []):
         assert client.fetch("api/decide", body)[0] == 400
     assert not Path("labels.csv").exists()
+    assert [client.fetch("", query=app.once.partition("?")[2])[0] for _ in range(2)] == [200, 403]
     with pytest.raises(vx.UserError, match="Another vx label"):
         app(folder)
 

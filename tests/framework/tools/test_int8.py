@@ -18,8 +18,8 @@ def test_int8_is_smaller_answers_alike_and_keeps_the_threshold_and_unknown():
     recipe = tiny_recipe(photos, {"strategy": "supervised", "min_steps": 8}, delivery={"normal": "red"})
     run = vx.run(recipe, {"model.width": 16})
     outcome = cli("export", run.folder, "--int8")
-    assert all(words in outcome.err for words in ("validation images", "accuracy from", "ms an image"))
-    assert "sensitivity from" in outcome.err
+    assert all(words in outcome.err for words in ("validation images", "accuracy goes from", "ms an image"))
+    assert "sensitivity goes from" in outcome.err
     weights = sum(tensor.nbytes for tensor in vx.load(run).model.state_dict().values())
     assert Path("model.onnx").stat().st_size < weights / 2
 

@@ -67,7 +67,8 @@ function press(event) {
     return Boolean(action);
   }
   // By its place on the keyboard, since Shift and some layouts change what a digit's key types.
-  const digit = !event.altKey && /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
+  const isPlain = !event.altKey && !event.getModifierState("AltGraph") && key.length === 1;
+  const digit = isPlain && /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
   if (digit && screen.pick) {
     const name = classWithKey(event.shiftKey ? `Shift+${digit}` : digit);
     if (name && !event.repeat) screen.pick(name);
@@ -94,7 +95,10 @@ addEventListener("keydown", (event) => {
 });
 // After a click, Enter and Space belong to the screen again, and not to the button.
 addEventListener("click", (event) => event.detail && event.target.closest("button, a")?.blur());
-addEventListener("beforeunload", (event) => (store.unsaved.length || isTyping()) && event.preventDefault());
+addEventListener(
+  "beforeunload",
+  (event) => (store.unsaved.length || isTyping() || label.isHalfDone()) && event.preventDefault(),
+);
 addEventListener("hashchange", () => {
   document.activeElement.blur();
   go(location.hash.slice(1));

@@ -23,7 +23,7 @@ function matches() {
 }
 
 function choose(name) {
-  if (store.state.has_tags && name.includes(";")) return toast("A tag's name can't hold a semicolon.");
+  if (name.includes(";") && !named(name)) return toast("A name can't hold a semicolon, which joins tags.");
   search.value = "";
   search.blur();
   marked = -1;
@@ -81,6 +81,7 @@ function rename(old) {
     try {
       const { changes } = await call("renaming", { old, new: name });
       if (changes.length && !name) return toast(`${old} has labels. Merge it into another class instead.`);
+      if (name.includes(";")) return toast("A name can't hold a semicolon, which joins tags.");
       decide({ changes, renamed: [old, name], text: `${old} became ${name || "nothing"}` });
     } catch (error) {
       toast(`Not renamed. ${error.message}`, 8);

@@ -177,6 +177,6 @@ function press(name) {
 $("grid-accept").onclick = accept;
 $("grid-next").onclick = nextClass;
 store.addEventListener("undo", ({ detail }) => page = detail.page ?? null);
-store.addEventListener("redo", () => page = null);
+for (const name of ["redo", "rename"]) store.addEventListener(name, () => page = null);
 
 export default { render, pick, press, chosen: () => page?.label, leave: () => page = null };

@@ -4,7 +4,7 @@ import { call } from "./api.js";
 import { addClass, isTyping } from "./classes.js";
 import { showSimilar } from "./confirm.js";
 import { $, draw, key, NO_TAGS, percent, plural, switched, tagsIn, toast } from "./dom.js";
-import { changeOf, decide, entryOf, store } from "./store.js";
+import { changeOf, decide, entryOf, isCurrent, store } from "./store.js";
 import { preload, Viewer } from "./viewer.js";
 
 const AHEAD = 2; // These keep their turn, so that they are loaded when it comes.
@@ -18,7 +18,8 @@ let ticked = null; // With tags: the label so far, once a key has changed it.
 let leaning = 0;
 
 const isOpen = ({ label, review }) => !label && review !== "skipped" && review !== "excluded";
-const guess = () => isBlind || lineup[0]?.entry.source ? null : lineup[0]?.guess;
+const guess = () =>
+  isBlind || lineup[0]?.entry.source || !isCurrent(lineup[0]?.guess) ? null : lineup[0]?.guess;
 
 function refresh() {
   const { queue, showing } = store.state, before = lineup[0];
@@ -26,11 +27,14 @@ function refresh() {
   // A guess that is on the screen stays, since Enter may be on its way.
   const update = (item, turn) => {
     const { entry, guess, confidence } = news.get(item.file) ?? item;
-    return turn === 0 && (item.guess || ticked) ? { ...item, entry } : { ...item, entry, guess, confidence };
+    if (turn === 0 && (isTyping() || ticked)) return item; // If another tab labels it, the server says so.
+    return turn === 0 && item.guess && isCurrent(item.guess)
+      ? { ...item, entry }
+      : { ...item, entry, guess, confidence };
   };
   const kept = lineup.slice(0, 1 + AHEAD).map(update);
   const fresh = queue.filter((item) => !kept.some(({ file }) => file === item.file));
-  lineup = [...kept, ...fresh].filter((item) => isOpen(entryOf(item)) || (item === kept[0] && isTyping()));
+  lineup = [...kept, ...fresh].filter((item) => isOpen(entryOf(item)));
   if (lineup[0]?.file !== before?.file) begin();
 }
 
@@ -80,13 +84,19 @@ function pick(label) {
     return render();
   }
   let source = lineup[0].entry.source;
+  if (leaning && guess()) source = label === guess() ? "confirmed" : "corrected";
   if (label === guess()) leaning = 0;
-  else if (leaning && guess()) source = "corrected";
   if (leaning) leaning += 1;
   settle({ label, source }, `is ${label}`);
 }
 
 function accept() {
+  // Somebody who is accepting guesses in rhythm mustn't save "no tags" by accident.
+  if (store.state.has_tags && isBlind && !ticked && lineup.length) {
+    ticked = NO_TAGS;
+    toast("This one has no guess. Press Enter again if it has no tags.");
+    return render();
+  }
   const label = ticked ?? guess() ?? (store.state.has_tags && lineup.length ? NO_TAGS : null);
   if (!label) return;
   const isGuess = tagsIn(label).sort().join() === tagsIn(guess()).sort().join();
@@ -124,12 +134,15 @@ for (const [id, action] of Object.entries({ accept, skip, exclude, more, why, ag
 
 store.addEventListener("undo", ({ detail: { item } }) => {
   if (item) lineup = [item, ...lineup.filter(({ file }) => file !== item.file)];
+  begin();
 });
+store.addEventListener("rename", begin);
 
 export default {
   render,
   pick,
   chosen: () => ticked ?? guess(),
+  isHalfDone: () => ticked !== null,
   showing: () => lineup.slice(0, 1 + AHEAD),
   press(name) {
     const action = { "Enter": accept, " ": skip, "Delete": exclude, ".": more, ";": why }[name];

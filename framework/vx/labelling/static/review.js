@@ -23,11 +23,20 @@ async function load() {
   if (!$("review-screen").hidden) render();
 }
 
+/** A problem as it stands after other fixes, or null if those have solved it. */
+function remainder(problem, fixed) {
+  const updated = problem.items.map((item) => ({ ...item, entry: fixed.get(item.file) ?? item.entry }));
+  const items = updated.filter(({ entry }) => entry.review !== "excluded");
+  return items.length >= (GROUPS.includes(problem.kind) ? 2 : 1) ? { ...problem, items } : null;
+}
+
 function fix(cells, text) {
   const problem = problems.shift();
   const changes = problem.items.map((item, position) => changeOf(item, cells(entryOf(item), position)));
+  const later = problems, fixed = new Map(changes.map(({ file, after }) => [file, after]));
+  problems = later.map((each) => remainder(each, fixed)).filter(Boolean);
   if (!problems.length) found = null; // The fixes may have brought more to light.
-  decide({ changes, text: `${problem.items[0].file} ${text}`, problem });
+  decide({ changes, text: `${problem.items[0].file} ${text}`, problems: [problem, ...later] });
 }
 
 const keep = () => fix(() => ({ review: "kept" }), "was kept");
@@ -51,7 +60,7 @@ function give(label) {
 function fixes({ kind, suggested, items }) {
   const kept = [" ", "Space", "Keep", keep], left = ["Delete", "Del", "Leave out", exclude];
   if (kind === "wrong_labels") {
-    return [["Enter", "Enter", `Change to ${suggested}`, () => give(suggested)], kept, left];
+    return [["Enter", "Enter", `Change to ${suggested}`, () => give(suggested)], kept];
   }
   if (kind === "conflicting_labels") {
     const { label } = items.map(entryOf).find(({ label }) => label) ?? {};
@@ -124,8 +133,8 @@ function press(name) {
   if (!problems.length) return false;
   const actions = Object.fromEntries(fixes(problems[0]).map(([pressed, , , action]) => [pressed, action]));
   const action = "+=".includes(name) ? () => enlarge(problems[0].items[0]) : actions[name];
-  (action ?? { " ": keep, "Delete": exclude }[name])?.();
-  return Boolean(action) || name === " " || name === "Delete";
+  (name === " " ? keep : action)?.();
+  return Boolean(action) || name === " ";
 }
 
 function forget() {
@@ -134,8 +143,8 @@ function forget() {
 
 store.addEventListener(
   "undo",
-  ({ detail: { problem } }) => found && problem ? problems.unshift(problem) : forget(),
+  ({ detail }) => found && detail.problems ? problems = [...detail.problems] : forget(),
 );
-store.addEventListener("redo", forget);
+for (const name of ["redo", "rename"]) store.addEventListener(name, forget);
 
 export default { render, pick, press, chosen: () => problems[0]?.suggested, leave: forget };

@@ -2,7 +2,7 @@
 // Those wait in the browser's storage, so they outlive a reload or a lost connection.
 
 import { call } from "./api.js";
-import { plural, toast } from "./dom.js";
+import { plural, tagsIn, toast } from "./dom.js";
 
 const POLL_MS = 700;
 
@@ -29,6 +29,13 @@ export function entryOf(item) {
 export function changeOf(item, cells) {
   const before = entryOf(item);
   return { file: item.file, before, after: { ...before, ...cells } };
+}
+
+/** Whether a guess may still be shown. After a rename, the model takes a moment to learn the new name. */
+export function isCurrent(guess) {
+  const isRenaming = store.unsaved.some(({ renamed }) => renamed?.[0]);
+  const names = store.state.has_tags ? tagsIn(guess) : [guess];
+  return !isRenaming && names.every((name) => store.state.classes.some((each) => each.name === name));
 }
 
 /** `action` has `changes`, a `text` that says what it does, and perhaps `renamed` and `items`. */
@@ -60,13 +67,23 @@ export function redo() {
 function submit({ changes, renamed }) {
   const id = `${prefix()}${Date.now()} ${String(serial++).padStart(9, "0")} ${Math.random()}`;
   store.unsaved.push({ id, changes, renamed });
-  try {
-    localStorage.setItem(id, JSON.stringify({ changes, renamed }));
-  } catch {
-    // Storage is full or off. The page still warns before it closes with anything unsaved.
-  }
+  withStorage((storage) => storage.setItem(id, JSON.stringify({ changes, renamed })));
+  if (renamed?.[0] && renamed[1]) announce("rename");
   announce();
   send();
+}
+
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    // It is full or off. The page still warns before it closes with anything unsaved.
+  }
+}
+
+function adoptUnsaved(storage) {
+  const left = Object.keys(storage).filter((id) => id.startsWith(prefix())).sort();
+  store.unsaved = left.map((id) => ({ id, ...JSON.parse(storage.getItem(id)) }));
 }
 
 async function send() {
@@ -94,7 +111,7 @@ async function send() {
       toast(`Not saved: ${error.message}`, 8);
     }
     store.unsaved.shift();
-    localStorage.removeItem(id);
+    withStorage((storage) => storage.removeItem(id));
     store.fault = "";
     announce();
   }
@@ -113,10 +130,7 @@ export async function poll() {
   try {
     const isFirst = !store.state;
     take(await call("state", { showing: store.showing().map((item) => item.file) }));
-    if (isFirst) {
-      const left = Object.keys(localStorage).filter((id) => id.startsWith(prefix())).sort();
-      store.unsaved = left.map((id) => ({ id, ...JSON.parse(localStorage.getItem(id)) }));
-    }
+    if (isFirst) withStorage(adoptUnsaved);
     if (!store.unsaved.length) store.fault = "";
     send();
   } catch (error) {
