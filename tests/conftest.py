@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import threading
@@ -11,8 +12,10 @@ import vx
 from helpers import tiny_recipe, write_photos
 from vx.components.registry import REGISTRIES
 
+# The tests run side by side, in processes that inherit all this.
+ONLINE = json.loads(os.environ.setdefault("VX_TESTS_STARTED_IN", json.dumps(dict(os.environ))))
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 # The hub's client reads these as it is imported. No test may find pretrained weights in this process.
-ONLINE = dict(os.environ)
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no-hub-cache")))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

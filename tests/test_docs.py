@@ -12,6 +12,7 @@ from vx.recipe import bundled, load
 from vx.workspace import planning
 
 DOCS = REPOSITORY / "docs"
+SHORT = ("--set", "train.epochs=1", "--set", "train.min_steps=1")
 PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
@@ -38,7 +39,9 @@ def run_commands(page, after_each=lambda: None):
     for line in lines:
         words = shlex.split(line, comments=True)[1:]
         trains = {"run", "compare"} & set(words)
-        outcome = cli(*words, *(["--set", "train.epochs=1", "--set", "train.min_steps=1"] if trains else []))
+        if "quickstart" in words:
+            words += ["--set", "split.test=0.8"]  # Fewer images to train on.
+        outcome = cli(*words, *(SHORT if trains else []))
         assert outcome.code == 0, f"{line}\n{outcome.err}"
         after_each()
     return len(lines)

@@ -12,6 +12,8 @@ from sklearn.datasets import load_digits
 
 from helpers import read_csv, scene, shell, start
 
+pytestmark = pytest.mark.xdist_group("real")  # They share one trained model.
+
 FETCH = "import vx; vx.hub_weights(vx.check('default')['model']['architecture'])"
 DIGITS, POOL, NEW = (0, 3, 4), 90, 30
 
@@ -20,7 +22,7 @@ DIGITS, POOL, NEW = (0, 3, 4), 90, 30
 def home(tmp_path_factory, online):
     """A folder in which digits were suggested, labelled and trained on, and a way to run vx there."""
     folder = tmp_path_factory.mktemp("real")
-    environment = online | {"VX_CACHE": str(folder / "cache"), "VX_DEVICE": "cpu"}
+    environment = online | {"VX_CACHE": str(folder / "cache"), "VX_DEVICE": "cpu", "OMP_NUM_THREADS": "1"}
     fetched = subprocess.run([sys.executable, "-c", FETCH], env=environment, capture_output=True, text=True)
     if "Couldn't get the pretrained weights" in fetched.stderr:
         pytest.skip("The Hugging Face hub can't be reached, and the default weights aren't cached")

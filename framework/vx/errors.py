@@ -17,6 +17,7 @@ class Unreadable(Exception):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A hint for an error message: the closest choice, or else all of them."""
     known = sorted(choices)
     if close := get_close_matches(word.lower(), known, n=1):
         return f"Did you mean '{close[0]}'?"

@@ -38,7 +38,7 @@ def test_list_and_show():
     assert all(plugin["summary"] for plugin in plugins)
     assert {"simclr", "food11", "focal", "resnet"} <= {plugin["name"] for plugin in plugins}
     for plugin in plugins:
-        assert plugin["summary"] in cli("show", f"{plugin['kind']}/{plugin['name']}").out
+        assert plugin["summary"] in " ".join(cli("show", f"{plugin['kind']}/{plugin['name']}").out.split())
     assert "neighbours: integer = 1" in cli("show", "simclr").out
     assert "simclr" in cli("show", "strategies/simclear").err
     assert tomllib.loads(cli("show", "recipes/quickstart").out)["dataset"]["name"] == "digits"

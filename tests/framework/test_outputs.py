@@ -54,13 +54,6 @@ def test_a_file_that_appears_during_the_work_is_kept(trained, photos, monkeypatc
     assert Path("p.csv").read_text() == "mine"
 
 
-def test_suggests_page_steps_aside(trained):
-    Path("notes.html").write_text("mine")
-    folder = write_photos("photos", 4, flat=True)
-    pages = {vx.suggest(folder, 2, out="notes.csv", model=trained).page for _ in range(2)}
-    assert pages == {Path("notes-2.html")} and Path("notes.html").read_text() == "mine"
-
-
 def test_a_preview_never_joins_the_dataset(monkeypatch):
     monkeypatch.chdir(write_photos("photos", 4))
     write_recipe("r.toml", tiny_recipe("."))

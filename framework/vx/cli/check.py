@@ -11,8 +11,8 @@ from vx.console import note, plain
 @set_option
 def check(recipe: str, settings: tuple[str, ...]) -> None:
     """Check RECIPE, and print it with its defaults filled in."""
-    from vx.recipe.load import load_recipe
     from vx.recipe.toml import dump_recipe
+    from vx.tools.check import checked_recipe
 
-    click.echo(plain(dump_recipe(load_recipe(recipe, settings))), nl=False)
+    click.echo(plain(dump_recipe(checked_recipe(recipe, settings))), nl=False)
     note(f"{recipe} is a valid recipe.", "green")

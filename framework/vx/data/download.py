@@ -15,6 +15,7 @@ TIMEOUT = 30  # Seconds without a byte.
 
 
 def download_failed(address: str, folder: Path, cause: object) -> UserError:
+    """The error for a download that didn't work, which says how to fetch it by hand."""
     while deeper := getattr(cause, "__cause__", None) or getattr(cause, "__context__", None):
         cause = deeper  # HTTP libraries wrap the plain reason in several layers.
     return UserError(

@@ -8,20 +8,25 @@ from vx.components.registry import Choice, datasets, strategies
 from vx.errors import UserError
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides
+from vx.recipe.schema import Recipe
 from vx.recipe.stages import NO_TAGS
 
 
 @checked
 def check(recipe: RecipeSource, set: Overrides = ()) -> dict[str, Any]:
     """Check a recipe without reading its images, and return it with every default filled in."""
-    found = load_recipe(recipe, set)
+    return checked_recipe(recipe, set).as_table()
+
+
+def checked_recipe(recipe: RecipeSource, settings: Overrides) -> Recipe:
+    found = load_recipe(recipe, settings)
     # An outline is quick to read, but doesn't show what the strategy inherits.
     unsure = [stage for stage in found.stages if not _takes_tags(strategies.outline(stage.strategy.name))]
     if unsure and _has_tags(found.dataset):
         unfit = [stage.name for stage in unsure if not _takes_tags(strategies.load(stage.strategy.name))]
         if unfit:
             raise UserError("\n".join(f"stage.{name}: {NO_TAGS}" for name in unfit))
-    return found.as_table()
+    return found
 
 
 def _takes_tags(strategy: object) -> bool:

@@ -31,7 +31,7 @@ from vx.runs.runner import execute
 from vx.runs.tensors import decision_of
 from vx.targets.tags import SEPARATOR, join_tags, split_tags
 
-NO_SPLITS = {"split.validation": 0, "split.test": 0}
+SPLITS = ("split.validation", "split.test")
 WHOLE = 1 << 20  # No image is shrunk to this side.
 
 
@@ -105,7 +105,10 @@ class ImageClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
 
     def predict_proba(self, images: Any) -> Array:
         """The calibrated probabilities [images, classes], in the order of `classes_`."""
-        return self._answers(images).probabilities[:, self._columns].astype(np.float64)
+        answers = self._answers(images)
+        chances = answers.probabilities[:, self._columns].astype(np.float64)
+        # scikit-learn wants a sum of 1 to the last digit.
+        return chances if answers.encoded.ndim == 2 else chances / chances.sum(1, keepdims=True)
 
     def score(self, images: Any, labels: Any, sample_weight: Any = None) -> float:
         """The accuracy on the images that have a label. With tags, all of an image's must be right."""
@@ -149,7 +152,7 @@ def _recipe(recipe: RecipeSource, set: Overrides, device: str) -> Any:
     """It holds no images out, unless it says so itself."""
     settings = on_device(set, device) | {"dataset": {"name": "folder", "root": "."}}
     stated = load_recipe(recipe, settings).stated
-    return load_recipe(recipe, {key: 0 for key in NO_SPLITS if key not in stated} | settings)
+    return load_recipe(recipe, {key: 0 for key in SPLITS if key not in stated} | settings)
 
 
 def _samples(images: Any) -> list[Sample]:

@@ -17,6 +17,7 @@ ODDS = 6  # How many times likelier than the given label another answer has to b
 MOST_USUAL = 3000  # Labelled images that are enough to know what is usual.
 # A stranger's log distance is this many robust deviations above the median, within these bounds.
 DEVIATIONS, EXCESS = 3.0, (0.5, 1.2)
+MOST_STRANGERS = 0.03  # Of the labelled images.
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def strangers(workspace: Workspace) -> list[Sample]:
     # A few strangers among the labelled images mustn't move the limit.
     middle = np.median(own)
     limit = middle + np.clip(DEVIATIONS * 1.4826 * np.median(abs(own - middle)), *EXCESS)
+    limit = max(limit, np.quantile(own, 1 - MOST_STRANGERS))
     distances = np.log(catalogue.apply(Novelty.fit(features, parts), catalogue.samples))
     found = dict(zip(catalogue.samples, distances.tolist(), strict=True))
     found |= zip(usual, own.tolist(), strict=True)

@@ -109,7 +109,9 @@ def test_confirming_reviewing_and_progress_by_touch_on_a_phone(app, folder, visi
         page.wait_for_selector(selector)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
-    open_screen("review", "#problem :text('looks like red')")
+    open_screen("review", "#kinds button")
+    page.tap("#kinds :text('Likely wrong labels')")
+    assert "looks like red" in page.inner_text("#problem")
     page.tap("#fixes .primary")
     assert saved(page)["red_9.png"] == "red" and read_csv("labels.csv")[0]["vx_source"] == "was blue"
 

@@ -57,7 +57,9 @@ def test_temperature_undoes_overconfidence_but_needs_enough_images():
     assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.08)
     assert Decision(None, OneClass(list("abcde"))).calibrated(3 * logits[:10], labels[:10]).temperature == 1
     faultless = torch.eye(2).repeat(20, 1)
-    assert (faultless / fit_temperature(faultless, faultless.argmax(1))).softmax(1).max() < 0.99
+    assert (faultless / OneClass(list("ab")).fit_temperature(faultless, faultless.argmax(1))).softmax(
+        1
+    ).max() < 0.99
 
 
 @pytest.mark.parametrize("k", [1, 3, 200])
@@ -68,7 +70,7 @@ def test_knn_matches_a_naive_vote(k):
         expected = torch.zeros(3)
         for similarity, label in sorted(zip(torch.cosine_similarity(query, bank), labels, strict=True))[-k:]:
             expected[label] += (similarity / 0.1).exp()
-        torch.testing.assert_close(votes.exp(), expected / expected.sum())
+        torch.testing.assert_close(votes, expected / expected.sum())
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy"])

@@ -7,11 +7,11 @@ from PIL import Image
 import vx
 from helpers import cli, scene, tiny_recipe
 
-WIDTH, HEIGHT, PATCH = 96, 64, 16
+WIDTH, HEIGHT, PATCH = 96, 64, 24
 COLOURS = {"blue": (0, 0, 255), "red": (255, 0, 0)}
 MODELS = {
     "cnn": ({"name": "small_net", "width": 6}, 32, 0.02),
-    "vit": ({"name": "timm", "architecture": "test_vit", "pretrained": False}, 64, 0.001),
+    "vit": ({"name": "timm", "architecture": "test_vit", "pretrained": False}, 96, 0.001),
 }
 
 

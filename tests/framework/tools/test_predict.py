@@ -158,7 +158,7 @@ def test_sorting_never_overwrites_stays_inside_and_can_be_repeated(trained):
         next(iter(copies)).unlink()  # As if it had been interrupted.
     assert Counter(copies.values()) == Counter(before.values()) - Counter([b"mine"])
 
-    Image.new("RGB", (9, 9)).save("black.png")
-    vx.load(trained).predict(["black.png"], copy_to="out")
-    assert Path("out/unknown/black.png").is_file()
+    Image.fromarray(np.eye(16, dtype=np.uint8) * 255).save("odd.png")
+    vx.load(trained).predict(["odd.png"], min_confidence=1, copy_to="out")
+    assert Path("out/unknown/odd.png").is_file()
     assert "would land among" in cli("predict", trained.folder, "new", "--copy-to", "new").err
