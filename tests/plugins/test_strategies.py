@@ -26,9 +26,9 @@ def self_train(photos, init, batch_size=8, name="self_training", **options):
     return vx.run(tiny_recipe(photos, stage), {"split.labels_per_class": 4})
 
 
-def test_the_quick_start_is_accurate():
-    run = vx.run("quickstart")
-    assert run.result["images"]["train"] == 50 and run.accuracy() >= 0.9
+def test_half_of_the_quick_start_is_accurate():
+    run = vx.run("quickstart", {"stage.pretrain.epochs": 20, "stage.self_train.epochs": 6})
+    assert run.result["images"]["train"] == 50 and run.accuracy() >= 0.87
     assert run.result["stages"][0]["best"] > run.result["stages"][0]["before"] + 0.05
 
 

@@ -50,6 +50,7 @@ class Run:
         return self.read_result().as_json()
 
     def read_result(self) -> RunResult:
+        """`result`, as a typed object."""
         if not self.finished:
             raise UserError(f"{self.folder} holds no finished run. `vx list runs` shows the runs here.")
         result: dict[str, Any] = read_json(self.folder / "result.json")
@@ -82,10 +83,12 @@ class Run:
         return lines
 
     def read_images(self) -> ImageRecord:
+        """What images.json holds."""
         path = self.folder / "images.json"
         return parse(ImageRecord, read_json(path), path)
 
     def images(self) -> list[ImageRow]:
+        """Each image's name, content hash, label and split."""
         return self.read_images().images
 
     def groups(self) -> dict[str, str]:
@@ -94,6 +97,7 @@ class Run:
         return {row.name: record.groups.get(row.name, row.key) for row in record.images}
 
     def left_out(self) -> list[str]:
+        """The names of the images that the run left out."""
         path = self.folder / "left_out.csv"
         return [row["file"] for row in read_csv(path, "file")] if path.exists() else []
 

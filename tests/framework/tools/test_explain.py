@@ -7,37 +7,37 @@ from PIL import Image
 import vx
 from helpers import cli, scene, tiny_recipe
 
-WIDTH, HEIGHT, PATCH = 96, 64, 24
+WIDTH, HEIGHT = 96, 64
 COLOURS = {"blue": (0, 0, 255), "red": (255, 0, 0)}
 MODELS = {
-    "cnn": ({"name": "small_net", "width": 6}, 32, 0.02),
-    "vit": ({"name": "timm", "architecture": "test_vit", "pretrained": False}, 96, 0.001),
+    "cnn": ({"name": "small_net", "width": 6}, 32, 0.02, 16),
+    "vit": ({"name": "timm", "architecture": "test_vit", "pretrained": False}, 96, 0.001, 24),
 }
 
 
-def marked(number):
+def marked(number, patch):
     """A grey scene whose class is the colour of one patch, with that class and the patch's corner."""
     random, name = np.random.default_rng(number), list(COLOURS)[number % 2]
-    left, top = random.integers(WIDTH - PATCH), random.integers(HEIGHT - PATCH)
+    left, top = random.integers(WIDTH - patch), random.integers(HEIGHT - patch)
     image = scene(number, (WIDTH, HEIGHT)).convert("L").convert("RGB")
-    image.paste(COLOURS[name], (left, top, left + PATCH, top + PATCH))
+    image.paste(COLOURS[name], (left, top, left + patch, top + patch))
     return image, name, (left, top)
 
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_the_heat_lies_on_what_decides_the_class(kind):
+    model, size, rate, patch = MODELS[kind]
     for number in range(80):
-        image, name, _ = marked(number)
+        image, name, _ = marked(number, patch)
         Path("photos", name).mkdir(parents=True, exist_ok=True)
         image.save(f"photos/{name}/{number}.png")
-    model, size, rate = MODELS[kind]
     stage = {"strategy": "supervised", "image_size": size, "min_steps": 25, "augment": {"crop": [1, 1]}}
     run = vx.run(tiny_recipe("photos", stage, model=model), {"train.optimizer.lr": rate, "split.test": 0})
-    images, names, corners = zip(*map(marked, range(100, 120)), strict=True)
+    images, names, corners = zip(*(marked(number, patch) for number in range(100, 120)), strict=True)
     found = vx.explain(run, images)
     assert [each.explained for each in found] == list(names) and found[0].heat.shape == (HEIGHT, WIDTH)
     peaks = [np.unravel_index(each.heat.argmax(), each.heat.shape)[::-1] for each in found]
-    assert (abs(np.array(peaks) - corners - PATCH / 2) <= PATCH / 2).all(1).mean() >= 0.9
+    assert (abs(np.array(peaks) - corners - patch / 2) <= patch / 2).all(1).mean() >= 0.9
 
     def confidence(heats):
         masks = (heat >= np.quantile(heat, 0.9) for heat in heats)

@@ -11,6 +11,7 @@ from helpers import every_strategy, same_weights, shell, tiny_recipe, weights_of
 
 PLUGIN = """
 import os
+import shutil
 import vx
 from torch import nn
 
@@ -28,7 +29,8 @@ class Contrast(vx.strategies.load("simclr")):
 @vx.strategies.register("stops")
 class Stops(vx.strategies.load("simclr")):
     def before_epoch(self, epoch):
-        assert epoch.number < 3 or not os.path.exists("stop")
+        if epoch.number == 3 and os.environ["RANK"] == "0" and not os.path.exists("broken"):
+            shutil.copytree("whole", "broken", ignore=shutil.ignore_patterns(".lock"))  # As a kill leaves it.
 
 @vx.strategies.register("fails")
 class Fails(vx.Strategy):
@@ -69,7 +71,7 @@ def test_every_strategy_runs_under_two_launchers_as_two_nodes(photos):
     launcher = (
         f"-m torch.distributed.run --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
     )
-    settings = "--set stage.self_training.strategy.gate=0 --set stage.self_training.strategy.threshold=0"
+    settings = "--set train.epochs=2 --set stage.self_training.strategy.threshold=0"
     nodes = [
         subprocess.Popen(
             [sys.executable, *f"{launcher} --node-rank {rank} -m vx run r.toml {settings}".split()]
@@ -93,8 +95,5 @@ def test_two_processes_that_accumulate_resume_to_the_weights_of_an_unbroken_run(
     recipe["train"] |= {"accumulate": 2, "optimizer": "muon"}
     command = ("--plugin", "plugin.py", "run", write_recipe("r.toml", recipe), "--devices", 2, "--resume")
     assert shell(*command, "--out", "whole").code == 0
-    Path("stop").touch()
-    assert shell(*command, "--out", "broken").code == 1
-    Path("stop").unlink()
     assert "Resuming after epoch" in shell(*command, "--out", "broken").err
     assert same_weights(weights_of("broken"), weights_of("whole"))
