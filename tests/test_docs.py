@@ -30,7 +30,7 @@ def test_reference_tables_match_the_code_and_links_lead_somewhere(page):
 
 def test_the_recipe():
     Path("r.toml").write_text(blocks("recipes.md", "toml")[0])
-    assert vx.run("r.toml", ["train.epochs=2", "train.min_steps=1"]).accuracy() > 0.1
+    assert vx.run("r.toml", ["train.epochs=2", "train.min_steps=1", "split.test=0.7"]).accuracy() > 0.1
 
 
 def run_commands(page, after_each=lambda: None):

@@ -15,7 +15,7 @@ from helpers import read_csv, scene, shell, start
 pytestmark = pytest.mark.xdist_group("real")  # They share one trained model.
 
 FETCH = "import vx; vx.hub_weights(vx.check('default')['model']['architecture'])"
-DIGITS, POOL, NEW = (0, 3, 4), 90, 30
+DIGITS, POOL, NEW = (0, 3, 4), 54, 21
 
 
 @pytest.fixture(scope="module")

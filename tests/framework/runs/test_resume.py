@@ -90,7 +90,7 @@ def test_dying_after_every_checkpoint_and_stage_changes_nothing(photos, monkeypa
 )
 def test_signals(photos, number, code):
     recipe = write_recipe("r.toml", tiny_recipe(photos))
-    with start("run", recipe, "--set", "train.epochs=40") as process:
+    with start("run", recipe, "--set", "train.epochs=20") as process:
         while not Path("runs/r/stages/supervised/checkpoint.pt").exists():
             assert process.poll() is None
             time.sleep(0.005)
@@ -99,7 +99,7 @@ def test_signals(photos, number, code):
     assert process.returncode == code and "Traceback" not in err
     command = "vx run runs/r --resume" if code == -9 else err.splitlines()[-1]
     assert "Resuming after epoch" in cli(*shlex.split(command)[1:]).err
-    assert same_weights(weights_of("runs/r"), weights_of(vx.run(recipe, {"train.epochs": 40})))
+    assert same_weights(weights_of("runs/r"), weights_of(vx.run(recipe, {"train.epochs": 20})))
 
 
 def test_a_changed_recipe_or_dataset_is_refused_with_the_difference(monkeypatch):
@@ -172,7 +172,7 @@ def test_resuming_a_finished_run_notices_new_images():
 def test_stopping_a_streaming_run_ends_its_workers(photos, send, number, code, monkeypatch):
     monkeypatch.setenv("VX_CACHE_GB", "0")
     recipe = write_recipe("r.toml", tiny_recipe(photos))
-    with start("run", recipe, "--set", "train.epochs=400", start_new_session=True) as process:
+    with start("run", recipe, "--set", "train.epochs=200", start_new_session=True) as process:
         while not Path("runs/r/stages/supervised/checkpoint.pt").exists():
             assert process.poll() is None
             time.sleep(0.005)
