@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from vx.arrays import Array, Floats, Mask, Rows, like, shuffled
 from vx.inference.scenes import find_scenes
+from vx.inference.sigmoids import fit_sigmoids
 from vx.inference.smoothing import smooth
 from vx.inference.spaces import Spaces
 from vx.targets.linear import ABSENT
@@ -30,7 +31,6 @@ MAX_GRAPH = 3000  # The unlabelled images are used only up to this many images i
 MAX_JUDGED = 2000  # With more labels, this many choose the blend, and all of them fit it.
 BLOCK = 2048
 TAG_PENALTIES = (0.1, 0.6, 3.0)  # Tags tend to be noisier than classes.
-TAG_SLOPE, TAG_PULL = 3.0, 0.3  # A likely slope for their sigmoids, and how hard few labels are pulled to it.
 
 # NumPy's and SciPy's BLAS threads wait for work on the same cores. In a run of small steps, one is faster.
 _blas = ThreadpoolController().select(user_api="blas")
@@ -105,11 +105,13 @@ class Blend:
         fitted = (self._fit_many if is_large else self._fit_few)(
             rows, Wanted(indicators, targets, groups, is_exclusive)
         )
-        slopes, offsets = np.full(len(counts), SHARPNESS, np.float32), np.zeros(len(counts), np.float32)
+        weight, bias = SHARPNESS * fitted.weight, SHARPNESS * fitted.bias
         if not is_exclusive:
-            slopes, offsets = _sigmoids(fitted.held_out, fitted.judged, targets.max(0).clip(1e-12))
-        weight = slopes[:, None] * fitted.weight.T * self.spaces.scale
-        bias = slopes * fitted.bias + offsets - weight @ self.spaces.centre
+            full = targets.max(0).clip(1e-3)  # What the regression aims at for an image that has the tag.
+            slopes, offsets = fit_sigmoids(fitted.held_out / full, fitted.judged)
+            weight, bias = fitted.weight * slopes / full, fitted.bias * slopes / full + offsets
+        weight = weight.T * self.spaces.scale
+        bias -= weight @ self.spaces.centre
         bias[counts == 0] = ABSENT
         return BlendedHead(weight, bias, fitted.shares)
 
@@ -258,30 +260,6 @@ def _stack(held_out: Mapping[Member, Floats], targets: Floats, is_exclusive: boo
     if not shares.any():  # Nothing predicts the labels, as when each class has just one.
         shares += 1
     return {member: float(s / shares.sum()) for member, s in zip(held_out, shares, strict=True) if s > 0}
-
-
-def _sigmoids(held_out: Floats, truth: Mask, full: Floats) -> tuple[Floats, Floats]:
-    """Platt scaling: each tag's slope and offset. A regression gives `full` for an image that has the tag.
-
-    The tags share a slope, since a rare one says too little of its own.
-    """
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
-    usual = (truth.sum(0) + 0.5) / (len(truth) + 1)
-    spread = np.sqrt(usual * (1 - usual))
-    inputs, start = (held_out / full - usual) / spread, np.append(np.log(usual / (1 - usual)), TAG_SLOPE)
-
-    def cost(values: Array) -> tuple[float, Array]:
-        logits, drift = values[-1] * inputs + values[:-1], values - start
-        errors = expit(logits) - truth
-        gradient = np.append(errors.sum(0), (errors * inputs).sum()) + TAG_PULL * drift
-        return (np.logaddexp(0, logits) - truth * logits).sum() + TAG_PULL * drift @ drift / 2, gradient
-
-    bounds = [(None, None)] * len(usual) + [(0.1 * TAG_SLOPE, None)]
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    slopes = found[-1] / spread
-    return (slopes / full).astype(np.float32), (found[:-1] - slopes * usual).astype(np.float32)
 
 
 def _some_of_each(indicators: Mask, count: int) -> Rows:
