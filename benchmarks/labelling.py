@@ -1,7 +1,7 @@
 """The labelling app in Chromium: python benchmarks/labelling.py WORK_FOLDER [actions|speed|kills...]
 
-`actions` plays a person who knows the true labels and makes no mistake. They label 60 images one by one, then
-go through the grids, correcting what is wrong in each. Every key and click counts.
+`actions` plays a person who knows the true labels and makes no mistake. They label 25 images one by one, then
+go through the grids, where they point at each wrong image and press its key. Every key and click counts.
 """
 
 import csv
@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 import vx
 from measuring import print_row
 
-SINGLY, KILLS = 60, 50
+SINGLY, KILLS = 25, 50
 SCREEN = {"width": 1920, "height": 1080}  # It shows a whole grid.
 IS_IDLE = """async () => {
   const { store } = await import("./static/store.js");
@@ -77,8 +77,8 @@ class Player:
         self.page.keyboard.press(key)
 
     def give(self, label):
-        rows = self.page.eval_on_selector_all(
-            ".pick", "rows => rows.map((row) => row.innerText.split('\\n'))"
+        rows = self.page.evaluate(
+            "[...document.querySelectorAll('.pick')].map((row) => row.innerText.split('\\n'))"
         )
         if key := next((row[0] for row in rows if row[1] == label), None):
             self.press(key.replace("⇧", "Shift+Digit"))
@@ -99,8 +99,7 @@ class Player:
                 continue
             for tile in self.page.locator(".tile").all():
                 if title != f"Are these all {(label := self.truth[tile.get_attribute('title')])}?":
-                    tile.click()
-                    self.actions += 1
+                    tile.hover()
                     self.give(label)
             kept = self.page.locator(".tile:not(.refused)").count()
             self.page.wait_for_selector(f"#grid-accept:has-text('Accept {kept} ')")

@@ -7,7 +7,7 @@ import { changeOf, decide, store } from "./store.js";
 import { enlarge } from "./viewer.js";
 
 // `page` has `tiles` and a `label`, or else the `example` that they resemble. It is null until one is loaded.
-let page = null, wanted = null, isLoading = false, focus = -1;
+let page = null, wanted = null, isLoading = false, focus = -1, pointed = -1;
 
 // Only an image that has been on the screen can be accepted. The others come again.
 const seen = new WeakSet();
@@ -21,7 +21,7 @@ async function load(name, body, make) {
   isLoading = true;
   try {
     page = make(await call(name, body));
-    focus = -1;
+    focus = pointed = -1;
     $("grid").scrollTop = 0;
   } catch (error) {
     toast(error.message, 5);
@@ -71,6 +71,8 @@ function drawTile(tile, position) {
     element("span", { className: "mark" }),
     element("button", { tabIndex: -1, ariaLabel: "Enlarge", onclick: zoom }, "+"),
   );
+  node.onpointermove = ({ pointerType }) => pointed = pointerType === "mouse" ? position : -1;
+  node.onpointerleave = () => pointed = -1;
   node.firstChild.onload = () => watcher.observe(node);
   return node;
 }
@@ -104,7 +106,7 @@ function describe(count) {
   if (page) {
     return [
       `Are these all ${page.label}?`,
-      "Deselect the wrong ones. A class's key then corrects the last of them.",
+      "Deselect the wrong ones, or point at one and press its class's key.",
     ];
   }
   const { classes, model, version } = store.state;
@@ -145,7 +147,8 @@ function pick(label) {
     [page, wanted] = [null, label];
     decide({ changes, text: `${plural(changes.length, "image")} as ${label}`, page: shown });
     location.hash = "label";
-  } else if (page && focus >= 0) {
+  } else if (page && Math.max(focus, pointed) >= 0) {
+    if (pointed >= 0) focus = pointed;
     addClass(label);
     const { item, other: before } = page.tiles[focus];
     const other = store.state.has_tags ? switched(before ?? page.label, label) : label;
@@ -164,6 +167,7 @@ function press(name) {
   if (name === "Enter") accept();
   else if (name === ",") nextClass();
   else if (step && page?.tiles.length) {
+    pointed = -1;
     focus = focus < 0 ? 0 : Math.max(0, Math.min(page.tiles.length - 1, focus + step));
     $("grid").children[focus].scrollIntoView({ block: "nearest" });
     render();
