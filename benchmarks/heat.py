@@ -23,6 +23,7 @@ MODELS = {
 
 def marked(path, number):
     image, draw = Image.open(path).convert("RGB"), random.Random(number)
+    image.thumbnail((448, 448))  # So that a heat map has its size.
     rows, columns = np.indices((PATCH, PATCH)) // 8
     name, pattern = [("checks", rows + columns), ("stripes", columns)][number % 2]
     corner = draw.randrange(image.width - PATCH), draw.randrange(image.height - PATCH)

@@ -18,7 +18,7 @@ TRAINING_COST = 3.3  # Of a step on an image, over embedding it in torch.
 COMPILED_COST = 0.6  # Of embedding on a CPU, over doing it in torch.
 HELD_BACK = 0.25
 TUNING_LABELS, TUNING_EPOCHS = 200, range(3, 31)  # With fewer of either, fine-tuning can't show a gain.
-STUDENT_VIEWS, STUDENT_EPOCHS = 24_000, 30  # Unless minutes are given, it stops at the first of these.
+STUDENT_VIEWS, STUDENT_EPOCHS = 16_000, 20  # Unless minutes are given, it stops at the first of these.
 
 
 @dataclass(frozen=True)

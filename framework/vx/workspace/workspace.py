@@ -14,7 +14,7 @@ from vx.targets.target import Target, target_named
 from vx.workspace.catalogue import Catalogue
 from vx.workspace.choosing import choose, importance, similarity
 
-MOST_TAUGHT = 600  # A refit learns from about this many labels at most, which bounds its time.
+MOST_TAUGHT = 450  # A refit learns from about this many labels at most, which bounds its time.
 NEWEST, OF_EACH_CLASS = 100, 4  # These are always among them.
 FEW_LABELS = 150  # With more, the unlabelled images aren't worth the wait for a new graph.
 GROWTH = 1.5  # While images arrive, the graph is made again each time that they grow so.
