@@ -63,16 +63,18 @@ class Distill(vx.Strategy):
     def compare(self, features: Tensor, batch: vx.Batch) -> Tensor:
         assert self.hints is not None
         projected = self.projector(features[:, : self.model.backbone_width]).float()
-        loss: Tensor = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
+        loss = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
         self.log("feature_loss", loss)
         if not self.makes_head:
             return loss
         with torch.autocast(features.device.type, enabled=False):  # A fitted head has large weights.
             logits = self.model.head(features.float())
         target = self.task.target
-        hard = target.cross_entropy(logits, target.indicators(batch.labels)) * target.is_labeled(batch.labels)
+        hard: Tensor = target.cross_entropy(logits, target.indicators(batch.labels)) * target.is_labeled(
+            batch.labels
+        )
         loss = loss + hard.mean()
         if self.answers is not None:
-            soft = target.cross_entropy(logits / self.temperature, self.answers[batch.positions])
+            soft: Tensor = target.cross_entropy(logits / self.temperature, self.answers[batch.positions])
             loss = loss + self.answer_weight * self.temperature**2 * soft.mean()
         return loss
