@@ -27,7 +27,7 @@ def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, 
         advice.append(
             f"On the labelled images alone it gets {scores.accuracy:.1%}. The estimate also counts its "
             f"confidence on the {len(found.pool_logits)} others, since suggested images are harder "
-            "than most."
+            "than most. So does balanced accuracy, but not the counts by class."
         )
     if scenes != groups and (by_group := on_folds(setup, groups)):
         easier, easier_balanced = _estimates(by_group, decision)
