@@ -3,7 +3,7 @@
 import click
 
 from races import RACES, race
-from throughput import RECIPES, compare, matrix_rate
+from throughput import RECIPES, compare, compare_epoch, matrix_rate
 from vx.inference.hardware import choose_hardware
 
 
@@ -23,6 +23,8 @@ def main(jobs, races, device, precision, turns, seeds):
     print(f"{hardware.name}: {matrix_rate(device, precision):.0f} GFLOP/s in {hardware.precision}\n")
     if jobs:
         compare(jobs, device, precision, turns)
+        if "cnn" in jobs:
+            compare_epoch(device)
         print()
     if races:
         race(races, device, seeds)

@@ -8,6 +8,7 @@ A SimCLR image counts once for its two views.
 import json
 import statistics
 import sys
+import tempfile
 import time
 from functools import partial
 from itertools import chain, count, islice
@@ -16,6 +17,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import peers
+import vx
 from measuring import measure, print_row
 from vx.inference.hardware import choose_hardware, keep_freed_memory
 from vx.recipe.load import load_recipe
@@ -119,6 +121,21 @@ def compare(jobs, device, precision, turns):
         share = statistics.fmean(each["gflops"] for each in found["vx"]) / matrix_rate(device, precision)
         figures = (f"{figure:.1f}" for figure in (peer, tuned, ours, ours / peer, ours / tuned))
         print_row(f"`{job}`", *figures, f"{share:.0%}")
+
+
+def compare_epoch(device):
+    """Whole epochs of the tutorial's CNN, with validation and saving, between two turns of the peer's steps."""
+
+    def peer_rate():
+        return json.loads(measure(__file__, "peer", "cnn", device, "auto").output)["rate"]
+
+    before = peer_rate()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"train.epochs": 3, "train.min_steps": 1}
+        first, *later = vx.run("food11_cnn", settings, out=folder, device=device).metrics()
+    ours = sum(line["images"] for line in later) / (later[-1]["seconds"] - first["seconds"])
+    peer = (before + peer_rate()) / 2
+    print_row("`cnn`, whole epochs", f"{peer:.1f}", "", f"{ours:.1f}", f"{ours / peer:.1f}", "", "")
 
 
 SIDES = {"peer": time_peer, "tuned": partial(time_peer, tuned=True), "vx": time_vx}

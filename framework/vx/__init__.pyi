@@ -26,6 +26,7 @@ from .data.folders import read_folder as read_folder
 from .data.images import Images as Images
 from .data.labels import read_labels as read_labels
 from .data.neighbours import nearest as nearest
+from .data.precision import in_float32 as in_float32
 from .errors import UserError as UserError
 from .errors import did_you_mean as did_you_mean
 from .files import data_dir as data_dir

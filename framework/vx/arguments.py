@@ -43,11 +43,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         try:
             given = signature.bind(*arguments, **options).arguments
         except TypeError as error:
-            takes = [
-                ("*, " if p.kind is p.KEYWORD_ONLY else "") + key for key, p in signature.parameters.items()
-            ]
-            usage = ", ".join(takes).replace("*, ", "#", 1).replace("*, ", "").replace("#", "*, ")
-            raise UserError(f"{name}({usage.removeprefix('self, ')}): {error}.") from None
+            raise UserError(f"{name}{_usage(signature)}: {error}.") from None
         for key, value in given.items():
             kinds = _kinds(signature.parameters[key].annotation)
             if key == "device" and type(value).__name__ == "device":  # torch's, which is read as its name.
@@ -58,6 +54,12 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         return function(*arguments, **options)
 
     return call
+
+
+def _usage(signature: inspect.Signature) -> str:
+    """Such as `(folder, count, *, labels)`."""
+    bare = [inspect.Parameter(key, each.kind) for key, each in signature.parameters.items() if key != "self"]
+    return str(inspect.Signature(bare))
 
 
 def _kinds(hint: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """The cache folder: its small records, its size, its budget and clearing it."""
 
 import json
+import mmap
 import os
 import re
 import time
@@ -46,10 +47,10 @@ def write_record(kind: str, name: str, value: object) -> None:
 
 
 def read_blob(kind: str, name: str) -> memoryview | None:
-    """None if it is absent or damaged."""
+    """Mapped, since copying a network takes as long as running it. None if it is absent or damaged."""
     path = _record_path(kind, name).with_suffix(".blob")
-    with suppress(OSError):
-        content = memoryview(path.read_bytes())
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
         if content[-4:] == zlib.crc32(content[:-4]).to_bytes(4):
             os.utime(path)
             return content[:-4]

@@ -8,7 +8,7 @@ import vx
 from helpers import REPOSITORY
 
 LAYERS = [
-    *("errors", "arguments", "arrays", "files", "sheets", "console", "cache", "locks", "outputs"),
+    *("errors", "limits", "arguments", "arrays", "files", "sheets", "console", "cache", "locks", "outputs"),
     *("components", "recipe", "targets", "data", "inference", "training", "pages", "runs", "workspace"),
     *("labelling", "tools", "testing", "cli", "__main__"),
 ]

@@ -34,7 +34,7 @@ FOR_PLUGINS = """
     Strategy HeadStrategy Task Epoch Images Stream Batch Augment Accuracy Knn
     optimizers augmentations loggers Momentum Augmentation Logger Layer Trained
     SelfSupervised SemiSupervised mlp Mixing PatchReader
-    Averaged fit_blend fit_linear gather nearest
+    Averaged fit_blend fit_linear gather nearest in_float32
 """
 
 

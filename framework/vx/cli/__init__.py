@@ -1,5 +1,7 @@
 """The command line. A command parses, calls one library function and prints; it imports when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -104,6 +106,9 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads keep the cores busy.
+    # Libraries make many objects as they load. Looking for garbage in them is a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="vx")
     except UserError as error:

@@ -26,6 +26,7 @@ class Reading:
     """A dataset, and what an editor of its labels file must know besides."""
 
     dataset: Dataset
+    files: list[Sample]  # Every image that was found, without labels.
     sheet: Sheet | None
     excluded: list[Sample]
     folder_labels: list[dict[Sample, str]]  # For each split whose folders are classes.
@@ -79,18 +80,18 @@ def read_in_full(
     has_tags = bool(tags) or bool(sheet and sheet.has_tags)
     folders: dict[Sample, str] = {}
     copies: set[Sample] = set()
-    by_split_folder = []
+    folder_labels = []
     for split in ("train", "validation", "test") if layout != "flat" else ():
         known = [*classes, *set(folders.values()), *set(rows.values())]
         placed = unwrap(without_group_folder(splits.get(split, {}), groups), known)
         named = {sample: name for sample, parts in placed.items() if (name := label_of(parts))}
-        by_split_folder.append(
-            named if layout == "classes" else _if_classes(named, placed, rows, known, notes)
-        )
+        if layout != "classes":
+            named = _if_classes(named, placed, rows, known, notes)
         if tags:
-            by_split_folder[-1], others = join_copies(by_split_folder[-1])
+            named, others = join_copies(named)
             copies.update(others)
-        folders |= by_split_folder[-1]
+        folder_labels.append(named)
+        folders |= named
     if sheet and not folders and groups is True and (title := _lone_class_title(sheet)):
         sheet = read_sheet(sheet.table.path, samples, title, tags=tags)
         rows = _rows(sheet)
@@ -130,7 +131,7 @@ def read_in_full(
         )
     if excluded:
         notes.append(f"Left out, as the labels file asks: {plural(len(excluded), 'image')}.")
-    return Reading(dataset, sheet, excluded, by_split_folder)
+    return Reading(dataset, samples, sheet, excluded, folder_labels)
 
 
 def _scan(root: Path, unlabeled: Path | None, labels: Path | None) -> tuple[Placed, Placed, list[str]]:

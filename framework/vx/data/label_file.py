@@ -5,9 +5,9 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from vx.data.dataset import Sample, clean
+from vx.data.dataset import clean
 from vx.data.entries import REVIEW, SOURCE, Entry
-from vx.data.labels import Sheet, read_sheet
+from vx.data.labels import Sheet
 from vx.data.table import SPACE, TAGS_TITLE, Row
 from vx.errors import UserError
 from vx.files import atomic, read_text
@@ -29,18 +29,16 @@ def check_editable(sheet: Sheet) -> None:
         )
 
 
-def read_entries(
-    paths: Sequence[Path], samples: Sequence[Sample], label_column: str | None, tags: bool | None
-) -> dict[str, Entry]:
+def entries_of(sheets: Sequence[Sheet]) -> dict[str, Entry]:
     """Of each image that the files list, by its name."""
     entries: dict[str, Entry] = {}
-    for path in paths:
-        sheet = read_sheet(path, samples, label_column, tags=tags)
+    for sheet in sheets:
         for sample in sheet.rows if sheet.label_columns else ():
             earlier, entry = entries.get(sample.name, Entry()), sheet.entry(sample)
             if earlier.label and entry.label and earlier.label != entry.label:
+                first, later = sheets[0].table.path, sheet.table.path
                 raise UserError(
-                    f"{sample.name} is '{earlier.label}' in {paths[0]} but '{entry.label}' in {path}."
+                    f"{sample.name} is '{earlier.label}' in {first} but '{entry.label}' in {later}."
                 )
             entries[sample.name] = earlier if earlier.label else entry
     return entries

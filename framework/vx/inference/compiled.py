@@ -69,7 +69,10 @@ class CompiledRuntime:
         key = digest(self.name, openvino.__version__, cpu_features())
         blob = read_blob("networks", key)
         if blob:
-            return openvino.Core().import_model(openvino.Tensor(np.array(blob)), "CPU", settings)
+            stored = openvino.Tensor(np.asarray(blob), shared_memory=True)
+            network = openvino.Core().import_model(stored, "CPU", settings)
+            network.stored = stored  # It reads its weights from there for as long as it lives.
+            return network
         if blob is not None:
             return None
         from vx.inference.converting import CantCompile, compile_backbone

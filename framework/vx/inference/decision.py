@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from vx.arrays import Array, library_of, like
+from vx.arrays import Array, Rows, library_of, like
 from vx.targets.curves import screen, threshold_for
 from vx.targets.scores import OperatingPoint, Scores
 from vx.targets.target import Target
@@ -91,6 +91,20 @@ class Decision:
         probabilities = self.probabilities(logits)
         encoded, confidence = self.decide(probabilities)
         return Answers(probabilities, encoded, self.target.decode(encoded), confidence.tolist(), rejected)
+
+    def answer_out_of_fold(self, logits: Array, labels: Array, folds: Rows) -> Answers:
+        """For the images that set the tags' thresholds: each gets those that the other folds would set."""
+        answers = self.answer_from(logits)
+        if not self.target.thresholds:
+            return answers
+        chances, encoded = answers.probabilities, answers.encoded
+        for fold in np.unique(folds):
+            hidden = like(encoded, folds == fold)
+            encoded[hidden] = self.target.with_thresholds(chances[~hidden], labels[~hidden]).decide(
+                chances[hidden]
+            )[0]
+        confidence = self.target.confidence(chances, encoded).tolist()
+        return replace(answers, labels=self.target.decode(encoded), confidence=confidence)
 
     def leading(self, answers: Answers) -> list[int]:
         """The number of each best guess, or of the likeliest tag."""

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from vx.errors import UserError
-from vx.recipe.schema import DEVICE_HINT, DEVICE_NAME
+from vx.limits import DEVICE_HINT, DEVICE_NAME
 
 PRECISIONS = ("float32", "bfloat16", "float16")
 GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and any under WSL.

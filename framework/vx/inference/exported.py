@@ -17,7 +17,7 @@ from vx.errors import UserError
 from vx.inference.decision import Answers
 from vx.inference.feeding import Faults, Feeder
 from vx.inference.runtime import import_onnxruntime
-from vx.recipe.schema import MAX_IMAGE_SIZE
+from vx.limits import MAX_IMAGE_SIZE
 from vx.targets.target import target_named
 
 Outputs = dict[str, Any]  # The graph's, by name.

@@ -18,7 +18,7 @@ from vx.inference.runtime import import_onnxruntime
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-OPSET = 18
+OPSET = 20  # The first with GELU as one step.
 OUTPUTS = ("probabilities", "features", "answer", "unknown")
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from vx.data.dataset import Pixels
 from vx.inference.exported import as_input
+from vx.inference.folding import folded
 from vx.inference.graph import backbone_graph
 from vx.inference.model import Model, evaluating
 
@@ -29,7 +30,7 @@ def quantised_backbone(model: Model, pixels: Pixels) -> "ModelProto":
     from onnxruntime import quantization
 
     smooth_outliers(model, pixels)
-    graph = backbone_graph(model, pixels.shape[1])
+    graph = folded(backbone_graph(model, pixels.shape[1]))
     inputs = (as_input(image[None]) for image in pixels)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as quiet:
         logging.disable(logging.WARNING)  # It advises on steps that the exporter has already taken.

@@ -7,6 +7,7 @@ from vx.cache import read_record, write_record
 from vx.data.dataset import clean, natural
 from vx.data.hashes import digest
 
+RECORDS = "keys"  # Not among the cache's KINDS, so clearing it keeps them.
 KEYS = [*"1234567890", *(f"Shift+{digit}" for digit in "1234567890")]
 
 
@@ -15,7 +16,7 @@ class ClassKeys:
 
     def __init__(self, labels: Path) -> None:
         self._record = digest(labels.resolve())
-        self.keys: dict[str, str | None] = (labels.exists() and read_record("keys", self._record)) or {}
+        self.keys: dict[str, str | None] = (labels.exists() and read_record(RECORDS, self._record)) or {}
 
     def in_order(self) -> list[tuple[str, str | None]]:
         places = {key: place for place, key in enumerate([*KEYS, None])}
@@ -27,7 +28,7 @@ class ClassKeys:
             free = [key for key in KEYS if key not in self.keys.values()]
             self.keys[name] = _digit(name) if _digit(name) in free else next(iter(free), None)
         if new:
-            write_record("keys", self._record, self.keys)
+            write_record(RECORDS, self._record, self.keys)
 
     def rename(self, old: str, new: str, in_use: Collection[str]) -> None:
         """With a blank `old` it adds a class, and with a blank `new` it removes an empty one."""
@@ -36,7 +37,7 @@ class ClassKeys:
             key = self.keys.pop(old)
             if new:
                 self.keys.setdefault(new, key)
-            write_record("keys", self._record, self.keys)
+            write_record(RECORDS, self._record, self.keys)
         self.include([new] if new else [])
 
 

@@ -9,9 +9,10 @@ from vx.components.options import Checker, Settings
 from vx.components.registry import Choice, datasets, loggers, models
 from vx.errors import UserError, did_you_mean
 from vx.recipe.bundled import bundled_recipes, find_recipe
+from vx.recipe.checked import Recipe
 from vx.recipe.migrations import migrate
 from vx.recipe.overrides import Overrides, apply_overrides, flatten
-from vx.recipe.schema import Augment, Delivery, General, Optimizer, Recipe, Split, Train
+from vx.recipe.schema import Augment, Delivery, General, Optimizer, Split, Train
 from vx.recipe.stages import check_stages
 from vx.recipe.toml import read_tables
 

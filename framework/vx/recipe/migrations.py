@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from vx.recipe.schema import FORMAT, Augment, plain_values
+from vx.recipe.checked import plain_values
+from vx.recipe.schema import FORMAT, Augment
 
 
 def migrate(tables: dict[str, Any]) -> None:

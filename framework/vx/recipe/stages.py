@@ -6,8 +6,9 @@ from typing import Any
 
 from vx.components.options import Checker, options_of
 from vx.components.registry import Choice, Factory, models, optimizers, strategies
+from vx.recipe.checked import Stage
 from vx.recipe.overrides import stage_name
-from vx.recipe.schema import USUAL_AUGMENT, Augment, Optimizer, Stage, Train
+from vx.recipe.schema import USUAL_AUGMENT, Augment, Optimizer, Train
 
 STAGE_KEYS = ("name", "strategy", "init", "model")
 NO_TAGS = (

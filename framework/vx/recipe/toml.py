@@ -10,7 +10,7 @@ import tomli_w
 from vx.components.options import BACKSLASH_HINT
 from vx.errors import UserError
 from vx.files import read_text
-from vx.recipe.schema import Recipe, plain_values
+from vx.recipe.checked import Recipe, plain_values
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 16

@@ -15,7 +15,7 @@ from vx.data.depth import PixelRange
 from vx.errors import UserError
 from vx.files import read_json
 from vx.inference.provenance import DIGITS, KEY, Provenance
-from vx.recipe.schema import MAX_IMAGE_SIZE
+from vx.limits import MAX_IMAGE_SIZE
 from vx.runs.folder import Run
 from vx.targets.scores import OperatingPoint
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from vx.components.registry import REGISTRIES
 from vx.data.hashes import digest, hash_images
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.runs.card import model_path
 from vx.runs.data import load_dataset
 from vx.runs.folder import Run

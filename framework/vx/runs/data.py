@@ -16,7 +16,7 @@ from vx.data.images import Images
 from vx.data.pixels import PixelCache
 from vx.data.splits import classes_by_group, deal, make_splits
 from vx.errors import UserError
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.runs.record import as_recorded, recorded_dataset, recorded_splits
 from vx.runs.results import ImageRecord
 from vx.targets.target import target_named

@@ -13,7 +13,7 @@ from vx.files import write_json
 from vx.inference import processes
 from vx.inference.decision import Answers, Decision
 from vx.inference.model import place
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.runs.choosing import best_of
 from vx.runs.costs import costs_of
 from vx.runs.data import Data
@@ -21,7 +21,7 @@ from vx.runs.deciding import complete, learn_novelty
 from vx.runs.estimate import estimated
 from vx.runs.folder import Run
 from vx.runs.gallery import confident_mistakes, last_embedding
-from vx.runs.held_out import HeldOut, OnFolds, OnSplit, on_folds, on_split, scenes_of
+from vx.runs.held_out import HeldOut, OnFolds, on_folds, on_split, scenes_of
 from vx.runs.journal import Journal
 from vx.runs.model_file import Saved, write_model
 from vx.runs.opening import prepare_model
@@ -72,10 +72,7 @@ def finish(
     answers, scores = {}, {}
     for split, part in held_out.items():
         assert decision
-        if isinstance(part, OnSplit):
-            answers[split] = decision.answer(part.features)
-        else:
-            answers[split] = decision.answer_from(part.logits)
+        answers[split] = part.answers(decision)
         scores[split] = decision.score(answers[split], part.labels, part.groups)
         if isinstance(part, OnFolds):
             scores[split] = replace(scores[split], rejected=rejected)
@@ -83,7 +80,7 @@ def finish(
                 scores[split] = estimated(scores[split], part, decision, setup, scenes)
         if part is judged:
             scores[split] = replace(
-                scores[split], advice=scores[split].advice + _caveats(decision, candidates)
+                scores[split], advice=scores[split].advice + _caveats(decision, part, candidates)
             )
     if processes.rank() > 0:
         return
@@ -120,12 +117,12 @@ def finish(
     journal.finish(result)
 
 
-def _caveats(decision: Decision, candidates: Sequence[Setup]) -> list[str]:
+def _caveats(decision: Decision, part: HeldOut, candidates: Sequence[Setup]) -> list[str]:
     """For the images that the last choices were made on."""
     caveats = []
     if decision.operating_point:
         caveats.append("These images also set the threshold, so only new ones can confirm its sensitivity.")
-    if decision.target.thresholds:
+    if decision.target.thresholds and not isinstance(part, OnFolds):
         caveats.append("These images also set the tags' thresholds, which flatters F1 a little, but not mAP.")
     if len(candidates) > 1:
         caveats.append(f"These images also chose among {len(candidates)} stages, which flatters a little.")

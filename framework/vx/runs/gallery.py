@@ -1,7 +1,7 @@
 """What the report shows of the images. It is stored, so a report can be rebuilt without the dataset."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from vx.inference.model import Model
 from vx.inference.torch_runtime import for_scoring
 from vx.pages.overlay import overlaid
 from vx.pages.render import PICTURE_SIDE, data_url, thumbnails
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.runs.data import Data
 from vx.runs.held_out import HeldOut
 from vx.runs.model_file import Saved, build_model
@@ -42,11 +42,12 @@ def confident_mistakes(part: HeldOut, answers: Answers, setup: Setup) -> list[di
     hardware = for_scoring(model, size, setup.learner.hardware)
     for row, shown in zip(worst[: EXPLAINED if setup.card.has_head else 0], found, strict=False):
         source, pixel_range = part.samples[row].source, setup.data.pixel_range
-        with suppress(Unreadable, UserError, RuntimeError):  # Not every plugin's network has gradients.
-            heat = heat_map(
-                model, decision, Decoder(size, pixel_range)(source).squares[0], numbers[row], hardware
-            )
+        try:
+            square = Decoder(size, pixel_range)(source).squares[0]
+            heat = heat_map(model, decision, square, numbers[row], hardware)
             shown["heat"] = data_url(overlaid(Decoder(PICTURE_SIDE, pixel_range).picture(source), heat))
+        except (Unreadable, UserError, RuntimeError) as error:  # Not every plugin's network has gradients.
+            setup.data.remark(f"The report lacks a heat map: {textwrap.shorten(str(error), 200)}")
     return found
 
 

@@ -1,6 +1,7 @@
 """A stage's logits for images that it didn't learn from: held-out splits, or else folds."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vx.arrays import Rows
 from vx.data.dataset import Sample
+from vx.inference.decision import Answers, Decision
 from vx.inference.folds import Folds
 from vx.inference.scenes import attach, find_scenes
 from vx.inference.spaces import Spaces
@@ -20,24 +23,33 @@ Names = Mapping[Sample, str]  # Of each image's group or scene.
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOut(ABC):
     samples: list[Sample]
     labels: Tensor
     logits: Tensor
     groups: list[str]
+
+    @abstractmethod
+    def answers(self, decision: Decision) -> Answers: ...
 
 
 @dataclass(frozen=True)
 class OnSplit(HeldOut):
     features: Tensor
 
+    def answers(self, decision: Decision) -> Answers:
+        return decision.answer(self.features)
+
 
 @dataclass(frozen=True)
 class OnFolds(HeldOut):
-    pool_logits: (
-        Tensor  # For images whose labels came from a model, and any unlabelled ones that are embedded.
-    )
+    # For images whose labels came from a model, and any unlabelled ones that are embedded.
+    pool_logits: Tensor
     lone_classes: list[str]
+    folds: Rows  # Each image's.
+
+    def answers(self, decision: Decision) -> Answers:
+        return decision.answer_out_of_fold(self.logits, self.labels, self.folds)
 
 
 def on_split(split: str, setup: Setup) -> OnSplit:
@@ -84,6 +96,7 @@ def on_folds(setup: Setup, names: Names, halved: bool = False) -> OnFolds | None
         [groups[row] for row in rows],
         torch.cat([logits[aided], logits[len(samples) :]]),
         folds.lone_classes,
+        np.array([folds.fold_of[groups[row]] for row in rows]),
     )
 
 

@@ -1,7 +1,7 @@
 """Recording what a run was given."""
 
 from vx.files import write_text
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.recipe.toml import dump_recipe
 from vx.runs.data import Data
 from vx.runs.folder import Run

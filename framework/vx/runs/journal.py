@@ -10,7 +10,7 @@ from vx.console import duration, note
 from vx.errors import UserError
 from vx.files import write_text
 from vx.inference import processes
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.runs.logger import Logger
 from vx.runs.results import RunResult
 from vx.runs.rounds import describe_round

@@ -20,7 +20,7 @@ from vx.inference.model import Model
 from vx.inference.novelty import PREFIX
 from vx.inference.provenance import KEY
 from vx.inference.weights import check_fit, fingerprint, load_weights
-from vx.recipe.schema import plain_values
+from vx.recipe.checked import plain_values
 from vx.runs.card import Card, read_card
 from vx.runs.tensors import check_tensors
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from vx.console import command_line
 from vx.errors import UserError, some
+from vx.recipe.checked import Recipe
 from vx.recipe.load import load_recipe
 from vx.recipe.overrides import flatten
-from vx.recipe.schema import FORMAT, Recipe
+from vx.recipe.schema import FORMAT
 from vx.recipe.toml import read_tables
 from vx.runs.folder import Run
 

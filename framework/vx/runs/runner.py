@@ -11,7 +11,7 @@ from vx.data.dataset import Dataset, describe_counts
 from vx.errors import UserError, did_you_mean
 from vx.inference import processes
 from vx.inference.hardware import keep_freed_memory
-from vx.recipe.schema import Recipe
+from vx.recipe.checked import Recipe
 from vx.runs.choosing import check_judgeable
 from vx.runs.claim import claim
 from vx.runs.data import Data

@@ -15,7 +15,7 @@ from vx.inference.model import Model
 from vx.inference.provenance import Provenance
 from vx.inference.torch_runtime import for_scoring
 from vx.inference.weights import load_weights
-from vx.recipe.schema import Recipe, Stage
+from vx.recipe.checked import Recipe, Stage
 from vx.recipe.stages import NO_TAGS
 from vx.runs.builder import Builder
 from vx.runs.card import Card

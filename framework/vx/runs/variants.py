@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from vx.errors import UserError
+from vx.recipe.checked import Recipe
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import parse_value
-from vx.recipe.schema import Recipe
 from vx.recipe.toml import as_toml
 from vx.runs.folder import Run
 from vx.runs.uncertainty import Outcome, Outcomes

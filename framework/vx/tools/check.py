@@ -6,9 +6,9 @@ from typing import Any
 from vx.arguments import checked
 from vx.components.registry import Choice, datasets, strategies
 from vx.errors import UserError
+from vx.recipe.checked import Recipe
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides
-from vx.recipe.schema import Recipe
 from vx.recipe.stages import NO_TAGS
 
 

@@ -20,7 +20,7 @@ from vx.recipe.bundled import recipes_folder
 from vx.recipe.load import default_tables
 from vx.recipe.schema import Delivery
 from vx.recipe.toml import as_toml
-from vx.workspace.planning import Plan, plan, plan_student
+from vx.workspace.planning import HELD_BACK, Plan, plan, plan_student
 
 # From scratch, validation judges the training. With fewer labels, holding 30% out costs too much.
 SPARE_TOTAL, SPARE_PER_CLASS = 500, 25
@@ -136,6 +136,7 @@ def init(
         pretrained=pretrained,
         default=default_tables(),
         plan=planned,
+        held_back=HELD_BACK,
         candidates=candidates,
         normal=normal,
         recall=recall or Delivery().recall,

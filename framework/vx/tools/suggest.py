@@ -8,9 +8,9 @@ from vx.arguments import checked
 from vx.console import note
 from vx.data.decode import check_readable, describe_unreadable
 from vx.data.entries import Entry
-from vx.data.folders import read_folder
-from vx.data.label_file import LabelFile, check_editable, has_text, read_entries
-from vx.data.labels import read_sheet
+from vx.data.folders import read_in_full
+from vx.data.label_file import LabelFile, check_editable, entries_of, has_text
+from vx.data.labels import Sheet, read_sheet
 from vx.data.layouts import Layout
 from vx.errors import UserError
 from vx.workspace.backbone import open_encoder
@@ -45,19 +45,21 @@ def suggest(
     target, source = Path(out or labels or "labels.csv"), Path(labels) if labels else None
     if count < 1 or target.suffix.lower() != ".csv":
         raise UserError("Ask for one image or more, and for a file that ends in .csv.")
-    root, sheets = (
-        Path(folder).absolute(),
-        [path for path in (source, target) if path and (path == source or has_text(path))],
+    first = source or (target if has_text(target) else None)
+    reading = read_in_full(
+        Path(folder).absolute(), first, layout=layout, label_column=label_column, tags=tags
     )
-    dataset = read_folder(
-        root, labels=next(iter(sheets), None), layout=layout, label_column=label_column, tags=tags
-    )
-    everything = read_folder(root, layout="flat").unlabeled if sheets else dataset.samples()
-    kind = dataset.label_kind()
-    tags = not kind.is_exclusive
-    if has_text(target):
-        check_editable(read_sheet(target, everything, label_column, tags=tags))
-    listed = read_entries(sheets, everything, label_column, tags=tags)
+    dataset, kind = reading.dataset, reading.dataset.label_kind()
+
+    def read_target() -> Sheet | None:
+        if not has_text(target):
+            return None
+        return read_sheet(target, reading.files, label_column, tags=not kind.is_exclusive)
+
+    own = reading.sheet if first == target else read_target()
+    if own:
+        check_editable(own)
+    listed = entries_of([sheet for sheet in (reading.sheet, own) if sheet])
     catalogue = Catalogue.read(dataset.train + dataset.unlabeled, open_encoder(model, device))
     workspace = Workspace(catalogue, dataset.target)
     unreadable = {sample.name: why for sample, why in catalogue.unreadable.items()}
@@ -76,8 +78,10 @@ def suggest(
     if not chosen:
         raise UserError(f"Every image in {folder} already has a label or a row in {target}.")
     # It is read again, since the user may have gone on labelling.
-    sheet = read_sheet(target, everything, label_column, tags=tags) if has_text(target) else None
-    file, wanted = LabelFile(target, sheet, label_column, kind), listed | dict.fromkeys(chosen, Entry())
+    file, wanted = (
+        LabelFile(target, read_target(), label_column, kind),
+        listed | dict.fromkeys(chosen, Entry()),
+    )
     file.write(
         {
             name: entry

@@ -41,7 +41,6 @@ class Plan:
     tuning_epochs: int = 0
     seconds: float = 0
     student: Student | None = None
-    held_back: float = HELD_BACK
 
 
 def plan(minutes: float, images: int, labels: int, hardware: "Hardware") -> Plan:

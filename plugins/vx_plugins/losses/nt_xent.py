@@ -17,10 +17,10 @@ class NTXent(nn.Module):
         super().__init__()
         self.temperature = temperature
 
+    @vx.in_float32
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         """Projections [B, D] of two views -> the mean loss. Negatives come from all devices."""
-        with torch.autocast(first.device.type, enabled=False):  # bfloat16 is too coarse for cosines.
-            views = F.normalize(torch.cat([vx.gather(first.float()), vx.gather(second.float())]))
-            logits = (views @ views.T / self.temperature).fill_diagonal_(-torch.inf)
-            twins = torch.arange(len(views), device=views.device).roll(len(views) // 2)
-            return F.cross_entropy(logits, twins)
+        views = F.normalize(torch.cat([vx.gather(first), vx.gather(second)]))
+        logits = (views @ views.T / self.temperature).fill_diagonal_(-torch.inf)
+        twins = torch.arange(len(views), device=views.device).roll(len(views) // 2)
+        return F.cross_entropy(logits, twins)

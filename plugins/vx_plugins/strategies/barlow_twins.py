@@ -1,4 +1,3 @@
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -24,11 +23,11 @@ class BarlowTwins(vx.SelfSupervised):
         self.projector = vx.mlp(model.width, projection, projection, projection)
 
     def forward(self, batch: vx.Batch) -> Tensor:
-        first, second = self.projector(self.model.features(batch.images)).float().chunk(2)
-        with torch.autocast(first.device.type, enabled=False):
-            return barlow_twins_loss(vx.gather(first), vx.gather(second), self.redundancy)
+        first, second = self.projector(self.model.features(batch.images)).chunk(2)
+        return barlow_twins_loss(vx.gather(first), vx.gather(second), self.redundancy)
 
 
+@vx.in_float32
 def barlow_twins_loss(first: Tensor, second: Tensor, redundancy: float) -> Tensor:
     """Of two views' projections [B, D]."""
     first, second = (F.batch_norm(view, None, None, training=True) for view in (first, second))

@@ -33,13 +33,14 @@ class BYOL(vx.SelfSupervised):
     def forward(self, batch: vx.Batch) -> Tensor:
         predictions = self.predictor(self.projector(self.model.features(batch.images)))  # [2B, projection]
         targets = self.target_projector(self.target.module.features(batch.images))
-        return byol_loss(predictions.float(), targets.float().roll(len(batch.labels), 0))
+        return byol_loss(predictions, targets.roll(len(batch.labels), 0))
 
     def after_step(self, progress: float) -> None:
         self.target.update(self.model, progress)
         self.target_projector.update(self.projector, progress)
 
 
+@vx.in_float32
 def byol_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     """The mean squared distance between rows of unit length."""
     return 2 - 2 * F.cosine_similarity(predictions, targets).mean()

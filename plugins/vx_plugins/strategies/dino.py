@@ -65,9 +65,12 @@ class Head(nn.Module):
         self.projector, self.prototypes = vx.mlp(width, 512, 512, 128), nn.Linear(128, prototypes, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        projections = self.projector(features).float()
-        with torch.autocast(features.device.type, enabled=False):  # bfloat16 is too coarse for cosines.
-            return F.normalize(projections) @ F.normalize(self.prototypes.weight).T
+        return cosines(self.projector(features), self.prototypes.weight)
+
+
+@vx.in_float32
+def cosines(rows: Tensor, others: Tensor) -> Tensor:
+    return F.normalize(rows) @ F.normalize(others).T
 
 
 def dino_loss(

@@ -1,4 +1,3 @@
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -67,13 +66,10 @@ class Distill(vx.Strategy):
         self.log("feature_loss", loss)
         if not self.makes_head:
             return loss
-        with torch.autocast(features.device.type, enabled=False):  # A fitted head has large weights.
-            logits = self.model.head(features.float())
+        logits = vx.in_float32(self.model.head)(features)  # A fitted head has large weights.
         target = self.task.target
-        hard: Tensor = target.cross_entropy(logits, target.indicators(batch.labels)) * target.is_labeled(
-            batch.labels
-        )
-        loss = loss + hard.mean()
+        hard: Tensor = target.cross_entropy(logits, target.indicators(batch.labels))
+        loss = loss + (hard * target.is_labeled(batch.labels)).mean()
         if self.answers is not None:
             soft: Tensor = target.cross_entropy(logits / self.temperature, self.answers[batch.positions])
             loss = loss + self.answer_weight * self.temperature**2 * soft.mean()

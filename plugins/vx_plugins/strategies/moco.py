@@ -43,14 +43,14 @@ class MoCo(vx.SelfSupervised):
         keys = F.normalize(self.key_projector(self.key_model.module.features(batch.images)).float())
         negatives, count = self.negatives.clone(), len(batch.labels)
         self.negatives.copy_(torch.cat([vx.gather(keys[:count]), negatives])[: len(negatives)])
-        with torch.autocast(keys.device.type, enabled=False):
-            return moco_loss(queries, keys.roll(count, 0), negatives, self.temperature)
+        return moco_loss(queries, keys.roll(count, 0), negatives, self.temperature)
 
     def after_step(self, progress: float) -> None:
         self.key_model.update(self.model)
         self.key_projector.update(self.projector)
 
 
+@vx.in_float32
 def moco_loss(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float) -> Tensor:
     """InfoNCE, for unit rows [B, D], [B, D] and [K, D]."""
     logits = torch.cat([(queries * keys).sum(1, keepdim=True), queries @ negatives.T], 1) / temperature

@@ -34,11 +34,11 @@ class SupCon(vx.Strategy):
         return [vx.Stream(self.task.labeled, [self.task.augment] * 2)]
 
     def forward(self, batch: vx.Batch) -> Tensor:
-        projections = self.projector(self.model.features(batch.images)).float()  # [2B, projection]
-        with torch.autocast(projections.device.type, enabled=False):
-            return supcon_loss(vx.gather(projections), vx.gather(batch.labels.repeat(2)), self.temperature)
+        projections = self.projector(self.model.features(batch.images))  # [2B, projection]
+        return supcon_loss(vx.gather(projections), vx.gather(batch.labels.repeat(2)), self.temperature)
 
 
+@vx.in_float32
 def supcon_loss(projections: Tensor, labels: Tensor, temperature: float) -> Tensor:
     """Each row must pick out the others of its class. The mean over those is outside the logarithm."""
     units, is_self = F.normalize(projections), torch.eye(len(labels), dtype=torch.bool, device=labels.device)

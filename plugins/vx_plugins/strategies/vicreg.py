@@ -1,4 +1,3 @@
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -33,11 +32,11 @@ class VICReg(vx.SelfSupervised):
         self.expander = vx.mlp(model.width, projection, projection, projection)
 
     def forward(self, batch: vx.Batch) -> Tensor:
-        first, second = self.expander(self.model.features(batch.images)).float().chunk(2)
-        with torch.autocast(first.device.type, enabled=False):
-            return vicreg_loss(vx.gather(first), vx.gather(second), *self.weights)
+        first, second = self.expander(self.model.features(batch.images)).chunk(2)
+        return vicreg_loss(vx.gather(first), vx.gather(second), *self.weights)
 
 
+@vx.in_float32
 def vicreg_loss(
     first: Tensor, second: Tensor, invariance: float, variance: float, covariance: float
 ) -> Tensor:
@@ -46,8 +45,7 @@ def vicreg_loss(
     for view in (first, second):
         centred = view - view.mean(0)
         products = centred.T @ centred / (len(view) - 1)  # [D, D]
-        loss = loss + variance * F.relu(1 - (products.diagonal() + 1e-4).sqrt()).mean() / 2
-        loss = loss + covariance * (products.square().sum() - products.diagonal().square().sum()) / len(
-            products
-        )
+        variances = products.diagonal()
+        loss = loss + variance * F.relu(1 - (variances + 1e-4).sqrt()).mean() / 2
+        loss = loss + covariance * (products.square().sum() - variances.square().sum()) / len(products)
     return loss

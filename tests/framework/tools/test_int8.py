@@ -1,14 +1,19 @@
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from timm.layers import LayerScale
+from timm.models import VisionTransformer
 
 import vx
 from helpers import cli, scene, tiny_recipe, write_photos
 from vx.inference import quantising
 from vx.inference.exported import as_input
+from vx.inference.folding import folded
+from vx.inference.graph import backbone_graph
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -59,3 +64,21 @@ def test_smoothing_evens_out_the_channels_and_changes_no_feature():
     quantising.smooth_outliers(model, pixels)
     assert torch.allclose(model.features(images), before, atol=1e-3)
     assert inputs[-1].max() / inputs[-1].min() < inputs[0].max() / inputs[0].min() / 4
+
+
+def test_folding_leaves_a_transformer_few_small_steps_and_changes_no_feature():
+    torch.manual_seed(0)
+    network = VisionTransformer(16, 8, num_classes=0, embed_dim=8, depth=1, num_heads=2)
+    network.blocks[0].ls1 = LayerScale(8)
+    for parameter in network.parameters():
+        parameter.data.normal_(0, 0.5)
+    model = vx.Model(network, 8, 2)
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3), np.uint8)
+    quantising.smooth_outliers(model, pixels)
+    plain = backbone_graph(model, 16)
+    before, graph = Counter(node.op_type for node in plain.graph.node), folded(plain)
+    after = Counter(node.op_type for node in graph.graph.node)
+    assert after["Gemm"] == 4 and after["Mul"] == before["Mul"] - 3
+    found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, as_input(pixels))[0]
+    expected = model.features(torch.from_numpy(as_input(pixels)["images"]))
+    assert found == pytest.approx(expected.detach().numpy(), abs=1e-4)

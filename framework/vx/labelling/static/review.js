@@ -70,6 +70,8 @@ function fixes({ kind, suggested, items }) {
   if (GROUPS.includes(kind)) {
     return [["Enter", "Enter", "Keep all", keep], ["Delete", "Del", "Keep only the first", keepFirst]];
   }
+  // With few labels, a valid image can be unlike them all.
+  if (kind === "no_class") return [["Enter", "Enter", "Keep", keep], left];
   return [["Enter", "Enter", "Leave out", exclude], kept];
 }
 
