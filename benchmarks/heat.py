@@ -14,7 +14,7 @@ from PIL import Image
 import vx
 from measuring import print_row
 
-TRAINED, JUDGED, PATCH = 120, 40, 48
+TRAINED, JUDGED, PATCH = 120, 200, 48
 MODELS = {
     "DINOv2, the default": {},
     "ResNet-18": {"model.architecture": "resnet18.a1_in1k", "train.image_size": 224},

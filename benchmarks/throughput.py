@@ -124,7 +124,7 @@ def compare(jobs, device, precision, turns):
 
 
 def compare_epoch(device):
-    """Whole epochs of the tutorial's CNN, with validation and saving, between two turns of the peer's steps."""
+    """Whole epochs of the CNN, with validation and saving, between two turns of the peer's steps."""
 
     def peer_rate():
         return json.loads(measure(__file__, "peer", "cnn", device, "auto").output)["rate"]

@@ -100,9 +100,8 @@ class Decision:
         chances, encoded = answers.probabilities, answers.encoded
         for fold in np.unique(folds):
             hidden = like(encoded, folds == fold)
-            encoded[hidden] = self.target.with_thresholds(chances[~hidden], labels[~hidden]).decide(
-                chances[hidden]
-            )[0]
+            target = self.target.with_thresholds(chances[~hidden], labels[~hidden])
+            encoded[hidden], _ = target.decide(chances[hidden])
         confidence = self.target.confidence(chances, encoded).tolist()
         return replace(answers, labels=self.target.decode(encoded), confidence=confidence)
 

@@ -20,7 +20,7 @@ KINDS = {
     "dark": Kind("Dark images", "Much darker than the others. Leave out those that you can't judge."),
     "blurred": Kind("Blurred images", "Much softer than the others. Leave out those that you can't judge."),
     "no_class": Kind(
-        "Images of no class", "Unlike the labelled images. Leave them out, or give them a class."
+        "Images of no class", "Unlike the labelled images. Leave out those that belong to no class."
     ),
     "wrong_labels": Kind(
         "Likely wrong labels", "A model's opinion, the surest first. Look before you change one."

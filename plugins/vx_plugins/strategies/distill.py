@@ -66,7 +66,7 @@ class Distill(vx.Strategy):
         self.log("feature_loss", loss)
         if not self.makes_head:
             return loss
-        logits = vx.in_float32(self.model.head)(features)  # A fitted head has large weights.
+        logits: Tensor = vx.in_float32(self.model.head)(features)  # A fitted head has large weights.
         target = self.task.target
         hard: Tensor = target.cross_entropy(logits, target.indicators(batch.labels))
         loss = loss + (hard * target.is_labeled(batch.labels)).mean()

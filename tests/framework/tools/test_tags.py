@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, f1_score
 
 import vx
 from helpers import cli, read_csv, tiny_recipe, tree, write_photos, write_recipe, write_tagged
+from vx.inference.decision import Decision
 from vx.targets.tags import Tags
 
 NAMES = [f"{n}.png" for n in range(5)]
@@ -75,6 +76,19 @@ def recipe_for(folder, *stages):
     recipe = tiny_recipe(folder, *stages)
     recipe["dataset"]["labels"] = str(Path("labels.csv").absolute())
     return recipe
+
+
+def test_an_estimate_never_uses_a_threshold_that_the_images_own_label_set():
+    random, folds = np.random.default_rng(0), np.arange(40) % 5
+    logits, labels = random.normal(-1, 1, (40, 30)), (random.random((40, 30)) < 0.2).astype(np.int8)
+
+    def answers(labels):
+        tags = Tags([str(n) for n in range(30)])
+        decision = Decision(None, tags.with_thresholds(tags.activate(logits), labels))
+        return decision.answer_out_of_fold(logits, labels, folds).encoded
+
+    changed = answers(labels) != answers(np.where(folds[:, None] == 0, 1 - labels, labels))
+    assert changed[folds > 0].any() and not changed[folds == 0].any()
 
 
 def test_tags_from_training_to_onnx(trained):
