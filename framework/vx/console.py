@@ -17,6 +17,7 @@ from rich.text import Text
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 PLAIN_SECONDS, NOTEBOOK_SECONDS = 5.0, 0.5
+PROGRESS_LINE = re.compile(r": (\d+)%, .* left$")  # What is written below where there is no terminal.
 NUMBER = re.compile(r"[-+\d.,%]*")
 
 # Under torchrun, only the first process speaks. In a notebook, rich would give each line a box of its own.

@@ -36,21 +36,15 @@ def compare(recipes: tuple[str, ...], settings: tuple[str, ...], as_json: bool, 
     if as_json:
         print_json(found.as_json())
         return
-    rows = (
-        (
-            row.name,
-            row.labels,
-            percent(row.validation.mean),
-            "-".join(f"{100 * end:.1f}" for end in row.validation.interval),
-            percent(row.validation.accuracy),
-            percent(row.validation.balanced_accuracy),
-            percent(row.test.mean if row.test else None),
-            duration(row.seconds),
-        )
-        for row in found.variants
-    )
-    ranked_on = found.ranked_on.replace("_", "-").capitalize()
-    table = [("Recipe", "Labels", ranked_on, "95% interval", "Accuracy", "Balanced", "Test", "Time"), *rows]
-    header, *lines = (row[:4] + row[6:] if found.metric == "map" else row for row in table)
-    print_table([str(title) for title in header], lines)
+    header = ["Recipe", "Labels", found.ranked_on.replace("_", "-").capitalize(), "95% interval"]
+    if found.metric != "map":
+        header += ["Accuracy", "Balanced"]
+    rows = []
+    for row in found.variants:
+        interval = "-".join(f"{100 * end:.1f}" for end in row.validation.interval)
+        cells = [row.name, row.labels, percent(row.validation.mean), interval]
+        if found.metric != "map":
+            cells += [percent(row.validation.accuracy), percent(row.validation.balanced_accuracy)]
+        rows.append([*cells, percent(row.test.mean if row.test else None), duration(row.seconds)])
+    print_table([*header, "Test", "Time"], rows)
     click.echo(wrapped("\n".join(["", found.method, *found.verdicts, f"The plots are in {found.page}"])))

@@ -14,7 +14,7 @@ from vx.console import note
 
 
 @dataclass(frozen=True)
-class Entry:
+class Plugin:
     name: str
     package: str
     version: str = ""
@@ -30,12 +30,12 @@ def normalize(package: str) -> str:
     return re.sub(r"[-_.]+", "-", package).lower()
 
 
-def discover(group: str) -> list[Entry]:
-    found: dict[str, Entry] = {}
+def discover(group: str) -> list[Plugin]:
+    found: dict[str, Plugin] = {}
     for folder in dict.fromkeys(sys.path):
         for point in _entry_points(group, folder):
             package, version = (point.distro.name, point.distro.version) if point.distro else ("", "")
-            entry = Entry(
+            entry = Plugin(
                 point.name, normalize(package), version or "", point.module_name, point.object_name or ""
             )
             found.setdefault(entry.full_name, entry)
@@ -68,7 +68,7 @@ def _each_package_alone(group: str, folder: Path) -> list[entrypoints.EntryPoint
     return points
 
 
-def read_summary(entry: Entry) -> str:
+def read_summary(entry: Plugin) -> str:
     """The first line of a component's docstring, parsed from its source."""
     locations, spec = None, None
     for part in entry.module.split("."):

@@ -211,7 +211,7 @@ def _schema(options: list[Option]) -> type[BaseModel]:
     # Aliases let options take names that pydantic keeps for itself, such as `copy` or `schema`.
     fields: dict[str, Any] = {
         f"option{index}": (
-            Annotated[option.hint, BeforeValidator(str)]
+            Annotated[option.hint, BeforeValidator(lambda value: None if value is None else str(value))]
             if option.hint in (Path, Path | None)
             else option.hint,
             Field(... if option.required else option.default, alias=option.name),

@@ -5,13 +5,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from vx.components.discovery import Entry
+from vx.components.discovery import Plugin
 
 QUICK_MODULES = {"vx", "pathlib", "pydantic", "typing"}
 SETTINGS = {"augment", "compares", "takes_tags"}  # The class attributes that checking a recipe reads.
 
 
-def read_outline(entry: Entry) -> Any:
+def read_outline(entry: Plugin) -> Any:
     """A function or class with the plugin's docstring, options and SETTINGS, and no behaviour."""
     spec = find_spec(entry.module)
     assert spec and spec.origin

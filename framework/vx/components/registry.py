@@ -11,7 +11,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vx.components.discovery import Entry, discover, first_line, normalize, read_summary
+from vx.components.discovery import Plugin, discover, first_line, normalize, read_summary
 from vx.components.outline import read_outline
 from vx.errors import Stopped, UserError, did_you_mean
 
@@ -65,7 +65,7 @@ class Registry:
     def __init__(self, kind: str, singular: str) -> None:
         self.kind, self.singular = kind, singular
         self._registered: dict[str, Factory] = {}
-        self._discovered: dict[tuple[str, ...], list[Entry]] = {}
+        self._discovered: dict[tuple[str, ...], list[Plugin]] = {}
 
     def register(self, name: str) -> Callable[[F], F]:
         """Decorate a class or function to use it under `name` without packaging it."""
@@ -80,20 +80,20 @@ class Registry:
         """The default of an option that names a component of this kind. It arrives built."""
         return Choice(self.kind, name, options)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Plugin]:
         path = tuple(sys.path)
         if path not in self._discovered:
             self._discovered = {path: discover(f"vx.{self.kind}")}
-        local = [Entry(name, LOCAL) for name in self._registered]
+        local = [Plugin(name, LOCAL) for name in self._registered]
         return sorted(self._discovered[path] + local, key=attrgetter("name", "package"))
 
     def names(self) -> list[str]:
         return sorted({entry.name for entry in self.entries()})
 
-    def summary(self, entry: Entry) -> str:
+    def summary(self, entry: Plugin) -> str:
         return read_summary(entry) if entry.module else first_line(self._registered[entry.name].__doc__)
 
-    def find(self, name: str) -> Entry:
+    def find(self, name: str) -> Plugin:
         package, _, bare = name.rpartition("/")
         matches = [e for e in self.entries() if e.name == bare and normalize(package) in ("", e.package)]
         if not matches:

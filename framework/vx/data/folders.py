@@ -51,13 +51,22 @@ def read_folder(
     `tags` says whether an image may have several labels. By default, the labels file shows that.
     """
     return read_in_full(
-        root, labels, unlabeled, layout, label_column, groups, classes, label_of, tags
+        root,
+        labels,
+        unlabeled=unlabeled,
+        layout=layout,
+        label_column=label_column,
+        groups=groups,
+        classes=classes,
+        label_of=label_of,
+        tags=tags,
     ).dataset
 
 
 def read_in_full(
     root: str | os.PathLike[str],
     labels: str | os.PathLike[str] | Mapping[str, str] | None = None,
+    *,
     unlabeled: str | os.PathLike[str] | None = None,
     layout: Layout = "auto",
     label_column: str | None = None,
@@ -99,39 +108,53 @@ def read_in_full(
     notes += sheet.notes if sheet else []
     notes += _describe_mix(folders, rows)
     group_of = name_groups(groups, sheet, splits, notes)
-    split_of = {sample: split for split, images in splits.items() for sample in images} | (
-        sheet.splits if sheet else {}
-    )
-
-    split_of = {sample: split for sample, split in split_of.items() if sample not in copies}
+    split_of = {sample: split for split, images in splits.items() for sample in images}
+    split_of |= sheet.splits if sheet else {}
+    entries = {
+        sample: Sample(
+            sample.name, sample.source, rows.get(sample, folders.get(sample)) or None, group_of.get(sample)
+        )
+        for sample in split_of
+        if sample not in copies
+    }
     dataset = Dataset(list(classes), [], notes=notes, target="tags" if has_tags else "one_class")
-    unused = Counter[str]()
-    parts, excluded = dataset.parts(), []
-    for sample, split in split_of.items():
-        label = rows.get(sample, folders.get(sample)) or None
-        entry = Sample(sample.name, sample.source, label, group_of.get(sample))
+    excluded = _fill(dataset, entries, split_of, sheet, Path(root))
+    dataset.classes = list(classes) or sorted(
+        dataset.label_kind().tally({sample.label for sample in dataset.train}), key=natural
+    )
+    return Reading(dataset, samples, sheet, excluded, folder_labels)
+
+
+def _fill(
+    dataset: Dataset,
+    entries: dict[Sample, Sample],
+    split_of: dict[Sample, str],
+    sheet: Sheet | None,
+    root: Path,
+) -> list[Sample]:
+    """Put each file's labelled entry into its split, and return those that the labels file leaves out."""
+    parts, excluded, unused = dataset.parts(), [], Counter[str]()
+    for sample, entry in entries.items():
+        split = split_of[sample]
         cells = sheet.entry(sample) if sheet and sheet.own_columns and sample in sheet.rows else None
         if cells:
             entry = replace(entry, unaided=cells.unaided, is_reviewed=cells.review == KEPT)
         if cells and cells.review == EXCLUDED:
             excluded.append(entry)
-        elif label:
+        elif entry.label:
             parts[split if split in ("validation", "test") else "train"].append(entry)
         elif split in ("train", "unlabeled"):
             dataset.unlabeled.append(entry)
         else:
-            unused[sample.name.rpartition("/")[0] or Path(root).name] += 1
-    dataset.classes = list(classes) or sorted(
-        dataset.label_kind().tally({sample.label for sample in dataset.train}), key=natural
-    )
+            unused[sample.name.rpartition("/")[0] or root.name] += 1
     if unused:
-        notes.append(
+        dataset.notes.append(
             f"Not used, for want of labels: {plural(unused.total(), 'image')} in {some(unused)}. If the top "
             f"folders are classes, set {SETTING}, to 'classes'."
         )
     if excluded:
-        notes.append(f"Left out, as the labels file asks: {plural(len(excluded), 'image')}.")
-    return Reading(dataset, samples, sheet, excluded, folder_labels)
+        dataset.notes.append(f"Left out, as the labels file asks: {plural(len(excluded), 'image')}.")
+    return excluded
 
 
 def _scan(root: Path, unlabeled: Path | None, labels: Path | None) -> tuple[Placed, Placed, list[str]]:
@@ -151,6 +174,9 @@ def _scan(root: Path, unlabeled: Path | None, labels: Path | None) -> tuple[Plac
     elif pool:
         inside = {sample.source for sample in found}
         pool = {sample: parts for sample, parts in pool.items() if sample.source not in inside}
+    if unlabeled and not {sample.name for sample in found}.isdisjoint(sample.name for sample in pool):
+        # Labels and records go by name.
+        pool = {replace(s, name="/".join((f"{unlabeled.name} (unlabeled)", *p))): p for s, p in pool.items()}
     return found, pool, scanner.notes()
 
 

@@ -92,6 +92,11 @@ def read_sheet(
         sheet.notes.append(
             f"Labels come from the column '{table.title(columns[0])}'. Not used: {some(unused, 10)}.{hint}"
         )
+    cells = {row[split] for row in table.rows} if split is not None else set()
+    if odd := sorted(cell for cell in cells if cell and cell.casefold() not in SPLIT_NAMES):
+        sheet.notes.append(
+            f"Rows whose split is {some(map(repr, odd))} count as having none. Write train, val or test."
+        )
     sheet.has_tags = bool(columns) and (_holds_tags(sheet) if tags is None else tags)
     if sheet.has_tags and tags is None:
         sheet.notes.append(
@@ -129,7 +134,13 @@ def _tick_columns(table: Table, columns: list[int], are_tags: bool | None) -> li
 
 def _split_column(table: Table, columns: list[int]) -> int | None:
     titled = (column for column in columns if plain_title(table.title(column)) in SPLIT_TITLES)
-    return next((c for c in titled if {row[c].casefold() for row in table.rows} <= {"", *SPLIT_NAMES}), None)
+    return next((c for c in titled if _are_splits(table, c)), None)
+
+
+def _are_splits(table: Table, column: int) -> bool:
+    """One odd cell mustn't send the test images into training. But a file's only column may hold classes."""
+    cells = {row[column].casefold() for row in table.rows} - {""}
+    return cells <= SPLIT_NAMES.keys() or (table.width > 2 and not cells.isdisjoint(SPLIT_NAMES))
 
 
 def _find_column(table: Table, columns: list[int], title: str) -> int | None:
@@ -260,8 +271,8 @@ def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: st
         if value and known.setdefault(sample, value) != value:
             hint = f" If it has both, add {SETTING}." if known is sheet.labels else ""
             return f"'{file}' is '{value}', but '{known[sample]}' on line {sheet.rows[sample][0].line}.{hint}"
-    if sheet.split_column is not None and row[sheet.split_column]:
-        sheet.splits[sample] = SPLIT_NAMES[row[sheet.split_column].casefold()]
+    if sheet.split_column is not None and (split := SPLIT_NAMES.get(row[sheet.split_column].casefold())):
+        sheet.splits[sample] = split
     sheet.rows.setdefault(sample, []).append(row)
     if sheet.own_columns and (entry := sheet.entry(sample)):
         if entry.review not in REVIEWS:

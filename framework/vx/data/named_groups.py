@@ -40,9 +40,7 @@ def name_groups(
     elif isinstance(groups, bool):
         return {}
     elif isinstance(groups, int):
-        found = {
-            sample: clean(parts[groups - 1]) for sample, parts in images.items() if 0 < groups < len(parts)
-        }
+        found = _by_level(groups, images, splits["unlabeled"])
         origin = f"folder level {groups}, which is then no class"
     else:
         found, origin = _by_pattern(groups, images, sheet), f"the pattern '{groups}'"
@@ -51,6 +49,16 @@ def name_groups(
         raise UserError(f"groups: {origin} gives no image a group. One image is {example}.")
     rest = f"; {len(images) - len(found)} images have none" if len(found) < len(images) else ""
     notes.append(f"Groups come from {origin}: {plural(len(set(found.values())), 'group')}{rest}.")
+    return found
+
+
+def _by_level(level: int, images: Placed, pool: Placed) -> dict[Sample, str]:
+    found = {sample: clean(parts[level - 1]) for sample, parts in images.items() if 0 < level < len(parts)}
+    known = {group for sample, group in found.items() if sample not in pool}
+    # Unlabelled images have no class folder above their group's.
+    for sample, parts in pool.items():
+        if 1 < level <= len(parts) and found.get(sample) not in known and clean(parts[level - 2]) in known:
+            found[sample] = clean(parts[level - 2])
     return found
 
 

@@ -27,11 +27,18 @@ class Resident:
         """Each batch's squares: on the device if there is room for all of `images`, else on the CPU."""
         device = self._squares.device
         new = list({key: i for i, key in enumerate(images.keys) if key not in self._rows}.values())
-        if (len(self._rows) + len(new)) * 3 * images.crop_size**2 > room_for_images(device):
+        held, side = len(self._rows), images.crop_size
+        is_other_size = held and self._squares.shape[1] != side
+        if is_other_size or (held + len(new)) * 3 * side**2 > room_for_images(device):
             return images.read_each("crop", batches)
         if new:
+            squares = self._squares.new_empty(held + len(new), side, side, 3)
+            if held:
+                squares[:held] = self._squares
             parts = images.read_each("crop", (new[i : i + UPLOAD] for i in range(0, len(new), UPLOAD)))
-            self._squares = torch.cat([self._squares, *(part.to(device) for part in parts)])
-            self._rows |= {images.keys[i]: row for row, i in enumerate(new, len(self._rows))}
+            for room, part in zip(squares[held:].split(UPLOAD), parts, strict=True):
+                room.copy_(part)
+            self._squares = squares
+            self._rows |= {images.keys[i]: row for row, i in enumerate(new, held)}
         rows = torch.tensor([self._rows[key] for key in images.keys])
         return (self._squares[send(rows[positions], device)] for positions in batches)

@@ -11,10 +11,15 @@ from vx.data.dataset import natural
 from vx.data.formats import HINTS, SUFFIXES
 from vx.errors import UserError, some
 
-JUNK = {
-    *("__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"),
-    *("system volume information", "lost+found", "license", "license.txt", "readme.md", "readme.txt"),
+JUNK_FOLDERS = {
+    "__macosx",
+    "__pycache__",
+    "@eadir",
+    "$recycle.bin",
+    "system volume information",
+    "lost+found",
 }
+JUNK_FILES = {"thumbs.db", "desktop.ini", "license", "license.txt", "readme.md", "readme.txt"}
 
 PREVIEW_MARK = "vx preview"  # In a text chunk, right after the header of the PNG file.
 
@@ -55,7 +60,7 @@ class Scanner:
             return
         found = False
         for entry in entries:
-            if entry.name.startswith(".") or entry.name.casefold() in JUNK:
+            if entry.name.startswith(".") or entry.name.casefold() in JUNK_FOLDERS:
                 continue
             suffix = Path(entry.name).suffix.lower()
             if os.path.isdir(entry):  # noqa: PTH112  (entry.is_dir raises on a link to itself)
@@ -66,7 +71,7 @@ class Scanner:
                 if not _is_preview(entry):
                     found = True
                     yield (*parts, entry.name)
-            elif entry.name != self.in_use:
+            elif entry.name != self.in_use and entry.name.casefold() not in JUNK_FILES:
                 self.passed_over[suffix or "without an extension"] += 1
         if parts and not found:
             self.empty_folders.append(folder)

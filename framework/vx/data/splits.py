@@ -1,7 +1,7 @@
 """Splits that keep each group on one side, and that follow from the files and the split's seed alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from vx.data.dataset import Dataset, Sample, natural
@@ -45,16 +45,22 @@ def make_splits(dataset: Dataset, pixels: PixelCache, settings: Split, seed: int
         splits.notes.append(
             f"In a group with held-out images, and left out ({len(splits.left_out)}): {names}."
         )
-    if aided := sum(s.own_label != s.label for name in HELD_OUT for s in parts[name]):
-        splits.notes.append(
-            f"{aided} held-out labels were given beside a model's guess. Any wrong guess that was accepted "
-            "flatters the score."
-        )
+    splits.notes += describe_aided([sample for name in HELD_OUT for sample in parts[name]])
     if lacking := set(dataset.classes) - _classes_of(parts["train"], target):
         if held := lacking & _classes_of(parts["test"] + parts["validation"], target):
             raise UserError(" ".join([f"No training image is left for {some(sorted(held))}.", *splits.notes]))
         splits.notes.append(f"Classes with no training images: {some(sorted(lacking))}.")
     return splits
+
+
+def describe_aided(judged: Iterable[Sample]) -> list[str]:
+    aided = sum(sample.unaided is not None and sample.unaided != sample.label for sample in judged)
+    if not aided:
+        return []
+    return [
+        f"{aided} held-out labels were given beside a model's guess. Any wrong guess that was accepted "
+        "flatters the score."
+    ]
 
 
 def deal(classes: Mapping[str, set[str]], shares: Mapping[str, float], seed: int) -> dict[str, str]:

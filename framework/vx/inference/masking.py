@@ -19,10 +19,10 @@ class PatchReader:
     def __init__(self, model: Model, size: int, side: int) -> None:
         if not model.layer_names:
             raise UserError("This needs a model that offers its layers.")
-        self._model, shapes = model, list[torch.Size]()
+        self._model, shapes, blank = model, list[torch.Size](), model.mean.new_zeros(1, 3, size, size)
         self._first, self._last = (model.backbone.get_submodule(model.layer_names[n]) for n in (0, -1))
         with evaluating(model), self._first.register_forward_pre_hook(lambda _, x: shapes.append(x[0].shape)):
-            (last,) = model.layers(torch.zeros(1, 3, size, size), model.layer_names[-1:])
+            (last,) = model.layers(blank, model.layer_names[-1:])
         self.is_transformer = len(shapes[0]) == 3 and shapes[0][1] >= last.patches.shape[1] ** 2
         self.side, self.channels = (
             last.patches.shape[1] if self.is_transformer else side,
@@ -31,7 +31,7 @@ class PatchReader:
         self._prefix = shapes[0][1] - self.side**2
         try:
             with evaluating(model):
-                self(torch.zeros(1, 3, size, size), torch.zeros(1, 1, dtype=torch.int64))
+                self(blank, blank.new_zeros(1, 1, dtype=torch.int64))
         except RuntimeError:  # Rotary or relative positions expect every token.
             self.is_transformer = False
 

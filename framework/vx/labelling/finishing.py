@@ -1,7 +1,6 @@
 """Training the default recipe from the app. It runs the same two commands that a user would."""
 
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -10,13 +9,11 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from vx.console import command_line
+from vx.console import PROGRESS_LINE, command_line
 from vx.data.label_file import has_text
 from vx.errors import UserError
 from vx.runs.claim import default_folder
 from vx.runs.folder import Run
-
-SHARE = re.compile(r": (\d+)%, .* left$")
 
 
 @dataclass(frozen=True)
@@ -72,8 +69,8 @@ class Finishing:
             env=os.environ | {"PYTHONIOENCODING": "utf-8"},
         ) as self._process:
             for line in map(str.rstrip, self._process.stderr or ()):
-                lines = [earlier for earlier in self.outcome.lines if not SHARE.search(earlier)]
-                share = int(found[1]) / 100 if (found := SHARE.search(line)) else None
+                lines = [earlier for earlier in self.outcome.lines if not PROGRESS_LINE.search(earlier)]
+                share = int(found[1]) / 100 if (found := PROGRESS_LINE.search(line)) else None
                 self.outcome = replace(self.outcome, lines=[*lines, line], share=share)
         if self._process.returncode:
             raise UserError(f"`vx {arguments[0]}` didn't finish.")

@@ -11,7 +11,7 @@ from vx.data.folders import Reading
 from vx.data.label_file import LabelFile, has_text
 from vx.data.labels import loosely
 from vx.data.layouts import folders_are_classes
-from vx.errors import UserError, plural
+from vx.errors import UserError, plural, some
 from vx.targets.tags import NO_TAGS, split_tags
 from vx.targets.target import Target
 
@@ -56,7 +56,9 @@ class Ledger:
         self._file, self._folder_labels, self._is_stale = file, reading.folder_labels, False
         samples = [*reading.dataset.samples(), *reading.excluded]
         now = {s.name: file.entries.get(s.name) or Entry(s.label or "") for s in samples}
-        self.entries = self.entries | now
+        # A held-out image without a label is in no split.
+        dropped = {name: file.entries.get(name, Entry()) for name in self.entries.keys() - now.keys()}
+        self.entries = self.entries | dropped | now
         self.kind = reading.dataset.label_kind()
         self.counts = self.kind.tally(entry.label for entry in self.entries.values())
         self.version += 1
@@ -91,7 +93,8 @@ class Ledger:
         steps = _steps_lacking(self._steps, self._file.entries)
         then = {name: before for step in reversed(steps) for name, (before, _) in step.items()}
         now = {name: after for step in steps for name, (_, after) in step.items()}
-        lost = {name: now[name] for name in now if now[name] != self._file.entries.get(name) == then[name]}
+        as_they_were = (name for name in now if self._file.entries.get(name) == then[name])
+        lost = {name: now[name] for name in as_they_were if now[name] != then[name]}
         if lost:
             self._write(lost)
             self.notices.append(
@@ -102,8 +105,14 @@ class Ledger:
     def apply(self, changes: Sequence[Change]) -> list[str]:
         """Save them, and return the images that have meanwhile got another label, which they keep."""
         self.follow_file()
+        gone = [change.file for change in changes if change.file not in self.entries]
+        if gone and len(gone) == len(changes):
+            raise ValueError(f"There is no image '{gone[0]}'.")
+        if gone:
+            self.notices.append(f"Not saved, since these images have gone: {some(gone)}.")
+            changes = [change for change in changes if change.file in self.entries]
         for change in changes:
-            _check(change, self.entries, self.kind)
+            _check(change, self.kind)
         stale = [c.file for c in changes if self.entries[c.file].label not in (c.before.label, c.after.label)]
         refused = set(stale)
         merged = ((c.file, c.applied_to(self.entries[c.file])) for c in changes if c.file not in refused)
@@ -184,10 +193,8 @@ def _steps_lacking(steps: list[Step], rows: Mapping[str, Entry]) -> list[Step]:
     return steps[first:]
 
 
-def _check(change: Change, entries: Mapping[str, Entry], kind: Target) -> None:
+def _check(change: Change, kind: Target) -> None:
     entry = change.after
-    if change.file not in entries:
-        raise ValueError(f"There is no image '{change.file}'.")
     if len(entry.label) > MAX_LABEL or entry.review not in REVIEWS or not is_a_source(entry.source):
         raise ValueError(f"That is no label. It has at most {MAX_LABEL} characters.")
     if entry.label in ("", change.before.label):

@@ -224,7 +224,7 @@ class General(Settings):
 
     @field_validator("pixel_range")
     @classmethod
-    def _rises(cls, bounds: tuple[float, float]) -> tuple[float, float]:
-        if bounds[0] >= bounds[1]:
+    def _rises(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
+        if bounds and bounds[0] >= bounds[1]:
             raise ValueError("Should be [black, white] with black < white")
         return bounds

@@ -11,7 +11,7 @@ from vx.recipe.overrides import stage_name
 from vx.recipe.schema import USUAL_AUGMENT, Augment, Optimizer, Train
 
 STAGE_KEYS = ("name", "strategy", "init", "model")
-NO_TAGS = (
+TAGS_NOT_TAKEN = (
     "This strategy takes one class for each image, and these images have tags. Use one such as auto_head."
 )
 

@@ -69,11 +69,11 @@ class Builder:
                     f"The model '{source.name}' has no pretrained weights, so it has nothing to teach."
                 )
             model.freeze()
-            return Trained(
-                place(model.requires_grad_(False).eval(), task.hardware.device), task.labeled.size, None
-            )
+            model = place(model.requires_grad_(False).eval(), task.hardware.device)
+            return Trained(model, task.labeled.size, None, task.labeled.pixel_range)
         card, weights = self.saved(source)
         # What it teaches comes from its head too.
         self.inherited[source] = card.provenance | Provenance(labeled=card.provenance.head)
         model = place(rebuild(card, weights, source).requires_grad_(False), task.hardware.device)
-        return Trained(model, card.image_size, decision_of(card, weights) if card.has_head else None)
+        decision = decision_of(card, weights) if card.has_head else None
+        return Trained(model, card.image_size, decision, card.pixel_range)

@@ -14,11 +14,11 @@ def best_of(setups: Sequence[Setup], scenes: Names) -> Setup:
     best, *others = setups
     if not others:
         return best
-    data, standing = best.data, _judge(best, scenes)
+    data, to_beat = best.data, _judge(best, scenes)
     how = "validation" if data.splits.parts["validation"] else "cross-validation"
     for setup in others:
         found = _judge(setup, scenes)
-        change = gain(standing, found, data.target) if standing and found else None
+        change = gain(to_beat, found, data.target) if to_beat and found else None
         if not change:
             data.remark(f"'{setup.stage.name}' isn't kept, since the labels are too few to judge it.")
             continue
@@ -30,7 +30,7 @@ def best_of(setups: Sequence[Setup], scenes: Names) -> Setup:
             f"a lead of {100 * margin:.1f} points counts."
         )
         if is_better:
-            best, standing = setup, found
+            best, to_beat = setup, found
     return best
 
 

@@ -22,7 +22,7 @@ def contents_of(recipe: Recipe) -> str:
     """Of its images, labels, groups, files of weights and plugins' code."""
     parts = load_dataset(recipe.dataset).parts()
     images = [
-        [split, [(s.name, s.label, s.group) for s in part], hash_images(part)]
+        [split, [(s.name, s.label, s.group, s.unaided) for s in part], hash_images(part)]
         for split, part in parts.items()
     ]
     chosen = [choice for choice in recipe.choices() if choice is not recipe.dataset]

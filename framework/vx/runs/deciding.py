@@ -18,11 +18,13 @@ from vx.targets.curves import groups_needed
 MOST_CACHED, MOST_EMBEDDED = 5000, 500
 
 
-def learn_novelty(setup: Setup, scenes: Names, judged: HeldOut | None) -> tuple[Novelty, float] | None:
+def learn_novelty(
+    setup: Setup, scenes: Names, judged: HeldOut | None, used_unlabeled: bool
+) -> tuple[Novelty, float] | None:
     """With the share of the training images that it would reject if they were new."""
     model, task, data = setup.strategy.result(), setup.strategy.task, setup.data
     images, samples = task.labeled, data.splits.parts["train"]
-    if setup.learner.used_unlabeled():
+    if used_unlabeled:
         images, samples = images + task.unlabeled, samples + data.splits.parts["unlabeled"]
     rows = shuffled(len(samples))[: MOST_CACHED if setup.learner.can_cross_validate else MOST_EMBEDDED]
     provenance, unseen = setup.card.provenance, np.zeros((0, model.width), np.float32)

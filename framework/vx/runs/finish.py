@@ -21,13 +21,14 @@ from vx.runs.deciding import complete, learn_novelty
 from vx.runs.estimate import estimated
 from vx.runs.folder import Run
 from vx.runs.gallery import confident_mistakes, last_embedding
-from vx.runs.held_out import HeldOut, OnFolds, on_folds, on_split, scenes_of
+from vx.runs.held_out import HeldOut, Names, OnFolds, on_folds, on_split, scenes_of
 from vx.runs.journal import Journal
 from vx.runs.model_file import Saved, write_model
 from vx.runs.opening import prepare_model
 from vx.runs.results import RunResult, StageSummary
 from vx.runs.setup import Setup
 from vx.sheets import probability_titles, write_csv
+from vx.targets.target import Target
 
 COLUMNS = ("file", "split", "label", "predicted", "confidence", "rejected")
 
@@ -44,25 +45,22 @@ def finish(
 ) -> None:
     """`candidates` are the stages whose model may be delivered."""
     for each in candidates:
-        place(each.strategy.result(), each.learner.hardware.device).load_state_dict(best[each.stage.name][1])
+        place(each.strategy.result(), each.learner.hardware.device).load_state_dict(
+            best[each.stage.name].weights
+        )
     scenes = scenes_of(candidates[0])
     setup = best_of(candidates, scenes)
     (card, weights), hardware = best[setup.stage.name], setup.strategy.task.hardware
     embedding = last_embedding(recipe, data, best, setup.strategy.task) if with_pictures else None
     setup.strategy.result().freeze()  # From here on it runs just as `predict` will run it.
 
-    splits = [split for split in ("validation", "test") if data.splits.parts[split]]
-    held_out: dict[str, HeldOut] = {split: on_split(split, setup) for split in splits}
-    needs_folds = "validation" not in splits and setup.learner.can_cross_validate
-    if needs_folds and (folds := on_folds(setup, scenes)):
-        held_out = {"cross_validation": folds} | held_out
-        if folds.lone_classes:
-            names = some(folds.lone_classes)
-            data.remark(f"The estimate leaves out the classes with only one label or group: {names}.")
+    held_out = _held_out(setup, scenes)
     judged = held_out.get("validation") or held_out.get("cross_validation")
     novelty, rejected = None, None
-    if card.has_head and (found := learn_novelty(setup, scenes, judged)):
+    summary = next(stage for stage in stages if stage.name == setup.stage.name)
+    if card.has_head and (found := learn_novelty(setup, scenes, judged, summary.used_unlabeled)):
         novelty, rejected = found
+    card = card.model_copy(update={"precision": setup.card.precision})  # A resume may be on another device.
     decision = setup.decision if held_out or card.has_head else None
     if decision and card.has_head:
         decision = complete(decision, recipe.delivery, judged, novelty, data)
@@ -88,7 +86,9 @@ def finish(
         weights = weights | {key: torch.from_numpy(array) for key, array in novelty.tensors().items()}
     write_model(run.folder / "model.safetensors", card, weights)
     prepare_model(run.folder / "model.safetensors", setup.strategy.result(), hardware)
-    rows = (row for split, part in held_out.items() for row in _rows(split, part, answers[split]))
+    rows = (
+        row for split, part in held_out.items() for row in _rows(split, part, answers[split], data.target)
+    )
     write_csv(run.folder / "predictions.csv", (*COLUMNS, *probability_titles(data.classes)), rows)
     last = next(reversed(held_out), None)
     mistakes = confident_mistakes(held_out[last], answers[last], setup) if last and with_pictures else []
@@ -117,6 +117,19 @@ def finish(
     journal.finish(result)
 
 
+def _held_out(setup: Setup, scenes: Names) -> dict[str, HeldOut]:
+    """Without a validation split, folds of the training images stand in for it."""
+    splits = [split for split in ("validation", "test") if setup.data.splits.parts[split]]
+    held_out: dict[str, HeldOut] = {split: on_split(split, setup) for split in splits}
+    needs_folds = "validation" not in splits and setup.learner.can_cross_validate
+    if not (needs_folds and (folds := on_folds(setup, scenes))):
+        return held_out
+    if folds.lone_classes:
+        names = some(folds.lone_classes)
+        setup.data.remark(f"The estimate leaves out the classes with only one label or group: {names}.")
+    return {"cross_validation": folds} | held_out
+
+
 def _caveats(decision: Decision, part: HeldOut, candidates: Sequence[Setup]) -> list[str]:
     """For the images that the last choices were made on."""
     caveats = []
@@ -129,11 +142,10 @@ def _caveats(decision: Decision, part: HeldOut, candidates: Sequence[Setup]) -> 
     return caveats
 
 
-def _rows(split: str, part: HeldOut, answers: Answers) -> Iterator[tuple[object, ...]]:
+def _rows(split: str, part: HeldOut, answers: Answers, target: Target) -> Iterator[tuple[object, ...]]:
     rejected = [""] * len(part.samples) if answers.rejected is None else answers.rejected.int().tolist()
-    columns = zip(
-        part.samples, answers.labels, answers.confidence, rejected, answers.probabilities, strict=True
-    )
-    for sample, label, confidence, is_rejected, chances in columns:
-        cells = (f"{chance:.4f}" for chance in chances.tolist())
-        yield sample.name, split, sample.label, label, f"{confidence:.4f}", is_rejected, *cells
+    digits = ".4f" if target.is_exclusive else ".9g"  # `vx compare` ranks tags by these, so they mustn't tie.
+    for row, (sample, truth) in enumerate(zip(part.samples, target.decode(part.labels), strict=True)):
+        chances = (format(chance, digits) for chance in answers.probabilities[row].tolist())
+        confidence = f"{answers.confidence[row]:.4f}"
+        yield sample.name, split, truth, answers.labels[row], confidence, rejected[row], *chances

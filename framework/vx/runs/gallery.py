@@ -35,7 +35,7 @@ def confident_mistakes(part: HeldOut, answers: Answers, setup: Setup) -> list[di
     wrong = [row for row, label in enumerate(truth) if answers.labels[row] != label]
     worst = sorted(wrong, key=lambda row: -answers.confidence[row])[:MISTAKES]
     found = [
-        shown | {"predicted": answers.labels[row], "confidence": answers.confidence[row]}
+        shown | {"label": truth[row], "predicted": answers.labels[row], "confidence": answers.confidence[row]}
         for row, shown in zip(worst, _captioned([part.samples[row] for row in worst]), strict=True)
     ]
     model, size, numbers = setup.strategy.result(), setup.card.image_size, decision.leading(answers)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import safe_open
@@ -24,7 +24,10 @@ from vx.recipe.checked import plain_values
 from vx.runs.card import Card, read_card
 from vx.runs.tensors import check_tensors
 
-Saved = tuple[Card, dict[str, Tensor]]
+
+class Saved(NamedTuple):
+    card: Card
+    weights: dict[str, Tensor]
 
 
 def describe_model(choice: Choice) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def read_model(path: Path) -> Saved:
     with safe_open(path, "pt") as file:
         # Copied out of the mapped file, which Windows couldn't otherwise replace.
         weights = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-    return card, weights
+    return Saved(card, weights)
 
 
 def of_network(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -67,22 +67,22 @@ def _row(variant: Variant, split: str, metric: str) -> Ranked:
 
 
 def _verdicts(ranked: list[Variant], split: str, metric: str, seeds: int) -> list[str]:
-    def judge(first: Variant, second: Variant) -> tuple[str, bool]:
+    def judge(first: Variant, second: Variant) -> tuple[str, float, bool]:
         gap, noise = difference(first.outcomes(split), second.outcomes(split), metric)
-        return f"{100 * gap:+.1f} \N{PLUS-MINUS SIGN} {100 * noise:.1f} points", abs(gap) > noise
+        return f"{100 * gap:+.1f} \N{PLUS-MINUS SIGN} {100 * noise:.1f} points", gap, abs(gap) > noise
 
     verdicts = []
     for variant in ranked[1:]:
-        gap, is_clear = judge(ranked[0], variant)
+        text, _, is_clear = judge(ranked[0], variant)
         verdict = "a clear lead" if is_clear else "within noise"
-        verdicts.append(f"'{ranked[0].name}' against '{variant.name}', image by image: {gap}, {verdict}.")
+        verdicts.append(f"'{ranked[0].name}' against '{variant.name}', image by image: {text}, {verdict}.")
     for variant in ranked:
         if variant.twin:
-            gap, is_clear = judge(variant, variant.twin)
-            answer = "No, they hurt" if gap.startswith("-") else "Yes"
+            text, gap, is_clear = judge(variant, variant.twin)
+            answer = "No, they hurt" if gap < 0 else "Yes"
             verdicts.append(
                 f"Did the unlabelled images help '{variant.name}'? "
-                f"{answer if is_clear else 'The difference is within noise'}: {gap}."
+                f"{answer if is_clear else 'The difference is within noise'}: {text}."
             )
     if fixed := [variant.name for variant in ranked if not variant.is_seeded]:
         verdicts.append(f"Run once, since no seed enters: {some(fixed)}.")

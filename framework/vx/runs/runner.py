@@ -32,7 +32,8 @@ def execute(given: Recipe, run: Run, resume: bool, dataset: Dataset | None = Non
     began = time.monotonic()
     keep_freed_memory()
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=[]))  # The caller's random numbers stay its own.
+        in_use = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+        stack.enter_context(torch.random.fork_rng(in_use))  # The caller's random numbers stay its own.
         stack.enter_context(torch.enable_grad())
         processes.on_first(lambda: stack.enter_context(claim(run, resume)))
         resuming = processes.on_first(lambda: run.started)
@@ -62,7 +63,9 @@ def rehearse(recipe: Recipe, data: Data) -> dict[str, Setup]:
     """Set every stage up, with untrained weights standing in for those of the stages before."""
     setups: dict[str, Setup] = {}
     for stage in recipe.stages:
-        earlier = {name: (each.card, each.strategy.result().state_dict()) for name, each in setups.items()}
+        earlier = {
+            name: Saved(each.card, each.strategy.result().state_dict()) for name, each in setups.items()
+        }
         setups[stage.name] = set_up(recipe, data, stage, earlier, download=False)
     return setups
 

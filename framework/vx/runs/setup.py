@@ -16,7 +16,7 @@ from vx.inference.provenance import Provenance
 from vx.inference.torch_runtime import for_scoring
 from vx.inference.weights import load_weights
 from vx.recipe.checked import Recipe, Stage
-from vx.recipe.stages import NO_TAGS
+from vx.recipe.stages import TAGS_NOT_TAKEN
 from vx.runs.builder import Builder
 from vx.runs.card import Card
 from vx.runs.data import Data
@@ -79,7 +79,7 @@ def set_up(
         has_random_weights = not saved and not start.pretrained
         strategy_drew_numbers = not torch.equal(random_state, torch.get_rng_state())
         if strategy.uses_labels and not (strategy.takes_tags or data.target.is_exclusive):
-            raise UserError(NO_TAGS)
+            raise UserError(TAGS_NOT_TAKEN)
         if strategy.uses_labels and int((task.class_counts > 0).sum()) < 2:
             raise UserError(
                 "This strategy needs labelled images of two classes or more. Put them in a folder for each "
@@ -114,25 +114,27 @@ def _build(stage: Stage, data: Data, saved: Saved | None) -> tuple[Model, int]:
     size = stage.train.image_size
     model = build_model(stage.model, len(data.classes), size)
     # Weights that were trained with the edges cut off fit only that size.
-    is_bound = (saved and saved[0].image_size == size) or data.is_format_1
+    is_bound = (saved and saved.card.image_size == size) or data.is_format_1
     if (whole := size_for_patches(model, size)) != size and not is_bound:
         size, model = whole, build_model(stage.model, len(data.classes), whole)
     check_size(model, size)
     # A head that goes on learning needs the features that it was made for.
-    keeps_head = saved and saved[0].classes == data.classes and not stage.train.hold_back
-    if stage.pools_layers or (saved and saved[0].pooled and keeps_head):
+    if stage.pools_layers or (saved and saved.card.pooled and _may_keep_head(saved.card, stage, data)):
         model.pool_layers(size)
     return model, size
+
+
+def _may_keep_head(card: Card, stage: Stage, data: Data) -> bool:
+    """A head knows the labels that a stage with `hold_back` mustn't learn from."""
+    return card.classes == data.classes and card.target == data.target_name and not stage.train.hold_back
 
 
 def _load(model: Model, stage: Stage, data: Data, saved: Saved | None, builder: Builder) -> StartingWeights:
     start = StartingWeights(pretrained=model.load_pretrained is not None)
     if saved and stage.start:
-        card, weights = saved[0], of_network(saved[1])
+        card, weights = saved.card, of_network(saved.weights)
+        head_fits = card.has_head and card.pooled == model.pooled and _may_keep_head(card, stage, data)
         # An encoder from an earlier stage is pretrained as much as one from the hub.
-        head_fits = card.has_head and card.classes == data.classes and card.pooled == model.pooled
-        if stage.train.hold_back:  # The head knows the labels that this stage mustn't learn from.
-            head_fits = False
         start = StartingWeights(card.pretrained or not card.has_head, head_fits)
         builder.inherited[stage.start] = card.provenance if start.has_head else card.provenance.of_backbone
         if not start.has_head:

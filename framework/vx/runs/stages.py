@@ -8,6 +8,7 @@ from vx.data.store import Store
 from vx.inference import processes
 from vx.inference.weights import copy_weights
 from vx.runs.journal import Journal
+from vx.runs.model_file import Saved
 from vx.runs.results import StageSummary
 from vx.runs.rounds import measure_round
 from vx.runs.setup import Setup
@@ -35,7 +36,7 @@ def train_stage(setup: Setup, folder: StageFolder, journal: Journal) -> Finished
             journal.add(name, line, learner.epochs)
             if writes and line["epoch"] and not learner.finished and (now := time.monotonic()) > next_save:
                 if state.best_weights and saved_best != state.best_epoch:
-                    folder.write_model("best", (setup.card, state.best_weights))
+                    folder.write_model("best", Saved(setup.card, state.best_weights))
                     saved_best = state.best_epoch
                 lines, seconds = journal.of(name), _work_clock() - began
                 folder.write_checkpoint(
@@ -47,12 +48,13 @@ def train_stage(setup: Setup, folder: StageFolder, journal: Journal) -> Finished
     for remark in summary.notes:
         if remark != journal.lines[-1].get("note"):  # That one was shown when it came.
             note(f"  {remark}", "yellow")
-    finished = FinishedStage(summary, journal.of(name), (setup.card, state.best_weights))
+    finished = FinishedStage(summary, journal.of(name), Saved(setup.card, state.best_weights))
     if writes:
         if summary.steps:
-            folder.write_model("last", (setup.card, copy_weights(setup.strategy.result())))
+            folder.write_model("last", Saved(setup.card, copy_weights(setup.strategy.result())))
         journal.save_if_free()
         folder.write_finished(finished)
+    learner.end()
     return finished
 
 

@@ -54,6 +54,8 @@ def audit(
         raise UserError(f"The audit's page is HTML. Name it so, not {out}.")
     page = Output(Path(out) if out else _default_page(Path(target)), "audit").check()
     device_name(device)
+    if Path(target).is_dir() and set:
+        raise UserError("--set changes a recipe. For a folder, use --labels and the like.")
     if Path(target).is_dir():
         sheet = Path(labels) if labels else None
         dataset = read_folder(

@@ -9,7 +9,7 @@ from vx.errors import UserError
 from vx.recipe.checked import Recipe
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides
-from vx.recipe.stages import NO_TAGS
+from vx.recipe.stages import TAGS_NOT_TAKEN
 
 
 @checked
@@ -25,15 +25,18 @@ def checked_recipe(recipe: RecipeSource, settings: Overrides) -> Recipe:
     if unsure and _has_tags(found.dataset):
         unfit = [stage.name for stage in unsure if not _takes_tags(strategies.load(stage.strategy.name))]
         if unfit:
-            raise UserError("\n".join(f"stage.{name}: {NO_TAGS}" for name in unfit))
+            raise UserError("\n".join(f"stage.{name}: {TAGS_NOT_TAKEN}" for name in unfit))
     return found
 
 
 def _takes_tags(strategy: object) -> bool:
-    uses_labels = getattr(strategy, "uses_labels", True)
-    if not isinstance(uses_labels, bool):  # Undeclared.
-        uses_labels = getattr(strategy, "makes_head", True)
-    return getattr(strategy, "takes_tags", False) or not uses_labels
+    if getattr(strategy, "takes_tags", False):
+        return True
+    # Until it is built, only what its class declares shows that it needs no labels.
+    for name in ("uses_labels", "makes_head"):
+        if isinstance(declared := getattr(strategy, name, None), bool):
+            return not declared
+    return hasattr(getattr(strategy, "scoring", None), "vote")
 
 
 def _has_tags(dataset: Choice) -> bool:

@@ -49,7 +49,7 @@ def compare(
     variants = make_variants(sources, on_device(set, device), vary)
     if not isinstance(seeds, int) or seeds < 1:
         raise UserError("`seeds` is how many seeds to run: 1 or more.")
-    folder, metric = Path(out), check_metric(metric)
+    folder, metric = Path(out).expanduser(), check_metric(metric)
     table, page = (Output(folder / name, "compare").check() for name in ("compare.json", "compare.html"))
     for module in SLOW_IMPORTS:
         import_module(module)

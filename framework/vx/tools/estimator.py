@@ -22,6 +22,7 @@ from vx.errors import Unreadable, UserError, some
 from vx.inference.decision import Answers
 from vx.inference.encoder import Encoder
 from vx.outputs import Output
+from vx.recipe.checked import Recipe
 from vx.recipe.load import RecipeSource, load_recipe
 from vx.recipe.overrides import Overrides, on_device
 from vx.runs.folder import Run
@@ -76,7 +77,7 @@ class ImageClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
             saved, self.result_ = read_model(run.folder / "model.safetensors"), run.result
         if self.result_["images"]["left_out"]:
             warnings.warn(" ".join(self.result_["notes"]), stacklevel=2)
-        if not saved[0].has_head:
+        if not saved.card.has_head:
             raise UserError("The recipe makes only an encoder. Add a stage such as linear_probe to it.")
         self._saved, self.classes_ = saved, classes
         self._columns = [dataset.classes.index(name) for name in names]
@@ -87,8 +88,8 @@ class ImageClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
         """The features [images, width]. They are cached, so each image goes through the network once."""
         self._check_fitted()
         if "_encoder" not in self.__dict__:
-            self._encoder: Encoder = open_saved(self._saved[0], self._saved[1], self.device).encoder
-        card, samples = self._saved[0], _samples(images)
+            self._encoder: Encoder = open_saved(self._saved.card, self._saved.weights, self.device).encoder
+        card, samples = self._saved.card, _samples(images)
         pixels = PixelCache(samples, card.image_size, card.pixel_range)
         if pixels.unreadable:
             raise UserError(
@@ -148,7 +149,7 @@ class ImageClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
 
 
 @checked
-def _recipe(recipe: RecipeSource, set: Overrides, device: str) -> Any:
+def _recipe(recipe: RecipeSource, set: Overrides, device: str) -> Recipe:
     """It holds no images out, unless it says so itself."""
     settings = on_device(set, device) | {"dataset": {"name": "folder", "root": "."}}
     stated = load_recipe(recipe, settings).stated

@@ -20,6 +20,7 @@ from vx.data.groups import Likeness
 from vx.data.layouts import Layout
 from vx.data.named_groups import Groups
 from vx.data.pixels import PixelCache
+from vx.data.splits import describe_aided
 from vx.errors import UserError, did_you_mean, some
 from vx.inference.decision import Answers
 from vx.inference.provenance import Provenance
@@ -206,9 +207,9 @@ def _label_of(aliases: dict[str, str], parts: tuple[str, ...]) -> str | None:
 
 def _labelled(classifier: Classifier, dataset: Dataset, folder: Path) -> tuple[str, list[Sample]]:
     """The split to score, and its images under the model's names for their classes."""
-    for remark in dataset.notes:
-        note(remark, "yellow")
     split = next((name for name in ("test", "validation") if dataset.parts()[name]), "train")
+    for remark in dataset.notes + describe_aided(dataset.parts()[split]):
+        note(remark, "yellow")
     aliases = classifier.card.aliases  # An empty one marks a folder that is no class.
     renamed = (replace(s, label=aliases.get(str(s.label), s.label)) for s in dataset.parts()[split])
     samples = [sample for sample in renamed if sample.label]

@@ -64,7 +64,8 @@ def explain(
     """A heat map and the most similar labelled images for each image. `out` is an HTML page to write."""
     if out and Path(out).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The explanations' page is HTML. Name it so, not {out}.")
-    page, sources = out and Output(Path(out), "explain").check(), list(islice(expand(images), MAX_IMAGES + 1))
+    page = Output(Path(out), "explain").check() if out else None
+    sources = list(islice(expand(images), MAX_IMAGES + 1))
     if len(sources) > MAX_IMAGES:
         raise UserError(f"vx explains up to {MAX_IMAGES} images at a time. Name fewer.")
     classifier = Classifier(model_path(run), device)

@@ -25,7 +25,7 @@ from vx.runs.card import Card, model_path
 from vx.runs.folder import open_run
 from vx.runs.model_file import read_model, rebuild
 from vx.runs.tensors import decision_of
-from vx.tools.int8 import Trial, describe_cost
+from vx.tools.int8 import Int8Check, describe_cost
 from vx.tools.predict import Classifier
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def export(
     decision = decision_of(card, weights) if card.has_head else None
     if int8:
         home = open_run(source)
-        trial = Trial.of(home, Classifier(source, device))
+        trial = Int8Check.of(home, Classifier(source, device))
         backbone = quantised_backbone(model, trial.calibration)
         content = _complete(backbone, trial.approve(backbone, decision), card, model.width)
         note(describe_cost(content, trial.judged[0], home))

@@ -58,7 +58,7 @@ def init(
         raise UserError("--minutes is a number above 0, and doesn't go with --from-scratch.")
     if small and not pretrained:
         raise UserError("--small needs a pretrained teacher, so it doesn't go with --from-scratch.")
-    target = Path(out)
+    target = Path(out).expanduser()
     if os.path.lexists(target):
         raise UserError(f"{target} already exists. Remove it, or choose another --out.")
     given = {"root": folder, "labels": labels, "unlabeled": unlabeled}
@@ -129,7 +129,7 @@ def init(
         found=describe_counts(len(counts), sizes),
         paths={key: _from(target.absolute().parent.resolve(), path) for key, path in paths.items()},
         reading={key: value for key, value in reading.items() if value is not None},
-        device=device,
+        device=str(device),
         sizes=sizes,
         has_tags=has_tags,
         can_spare=sizes["train"] >= SPARE_TOTAL and median(counts.values()) >= SPARE_PER_CLASS,

@@ -32,7 +32,7 @@ TIMED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Trial:
+class Int8Check:
     """Images to calibrate on, and others to judge by. The test split is never among them."""
 
     calibration: Pixels

@@ -95,7 +95,8 @@ def _folder_names(answers: Iterable[str]) -> dict[str, str]:
 
 def _safe(name: str) -> str:
     short = name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
-    return f"_{short}" if RESERVED.fullmatch(short) else UNSAFE.sub("_", short)
+    safe = UNSAFE.sub("_", short)
+    return f"_{safe}" if RESERVED.fullmatch(safe) else safe
 
 
 def _folded(name: str) -> str:

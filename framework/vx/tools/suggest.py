@@ -12,7 +12,9 @@ from vx.data.folders import read_in_full
 from vx.data.label_file import LabelFile, check_editable, entries_of, has_text
 from vx.data.labels import Sheet, read_sheet
 from vx.data.layouts import Layout
+from vx.data.table import SPACE
 from vx.errors import UserError
+from vx.files import atomic
 from vx.workspace.backbone import open_encoder
 from vx.workspace.catalogue import Catalogue
 from vx.workspace.workspace import Workspace
@@ -42,12 +44,13 @@ def suggest(
 
     `out` defaults to `labels`, or to labels.csv. Rows that it already has stay as they are.
     """
-    target, source = Path(out or labels or "labels.csv"), Path(labels) if labels else None
+    target = Path(out or labels or "labels.csv").expanduser()
+    source = Path(labels).expanduser() if labels else None
     if count < 1 or target.suffix.lower() != ".csv":
         raise UserError("Ask for one image or more, and for a file that ends in .csv.")
     first = source or (target if has_text(target) else None)
     reading = read_in_full(
-        Path(folder).absolute(), first, layout=layout, label_column=label_column, tags=tags
+        Path(folder).expanduser().absolute(), first, layout=layout, label_column=label_column, tags=tags
     )
     dataset, kind = reading.dataset, reading.dataset.label_kind()
 
@@ -59,6 +62,8 @@ def suggest(
     own = reading.sheet if first == target else read_target()
     if own:
         check_editable(own)
+    if own and reading.sheet:
+        _check_nothing_is_lost(reading.sheet, own)
     listed = entries_of([sheet for sheet in (reading.sheet, own) if sheet])
     catalogue = Catalogue.read(dataset.train + dataset.unlabeled, open_encoder(model, device))
     workspace = Workspace(catalogue, dataset.target)
@@ -77,6 +82,9 @@ def suggest(
     chosen = [sample.name for sample in workspace.next(count, seed)]
     if not chosen:
         raise UserError(f"Every image in {folder} already has a label or a row in {target}.")
+    if reading.sheet and reading.sheet.table.delimiter != SPACE and not has_text(target):
+        with atomic(target) as copy:  # Its other columns may hold groups and splits.
+            copy.write(reading.sheet.table.path.read_bytes())
     # It is read again, since the user may have gone on labelling.
     file, wanted = (
         LabelFile(target, read_target(), label_column, kind),
@@ -90,3 +98,11 @@ def suggest(
         }
     )
     return Suggestion(chosen, target)
+
+
+def _check_nothing_is_lost(source: Sheet, target: Sheet) -> None:
+    if (source.groups.keys() - target.groups.keys()) or (source.splits.keys() - target.splits.keys()):
+        raise UserError(
+            f"{source.table.path} has groups or splits that {target.table.path} lacks. Leave out --out, or "
+            "name a new file."
+        )

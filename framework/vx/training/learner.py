@@ -93,6 +93,9 @@ class Learner(ABC):
             self.strategy.load_state_dict(self._own_buffers() | checkpoint["strategy"])
             self.state = TrainingState(**checkpoint["standing"])
 
+    def end(self) -> None:  # noqa: B027
+        """Give back the device's memory that only learning needs."""
+
     def _own_buffers(self) -> dict[str, Tensor]:
         saved = self.strategy.state_dict()
         return {name: each for name, each in self.strategy.named_buffers(recurse=False) if name in saved}

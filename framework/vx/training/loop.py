@@ -66,6 +66,9 @@ class Trainer(Learner):
             if checkpoint.get("scaler"):
                 self.scaler.load_state_dict(checkpoint["scaler"])
 
+    def end(self) -> None:
+        del self.sampler, self.optimizer, self.network, self.compute_loss
+
     def checkpoint(self) -> dict[str, Any]:
         own = {
             "optimizer": optimizer_state(self.optimizer, self.strategy),

@@ -13,14 +13,14 @@ from vx.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedImage:
     file: str
     split: str
     label: str | None
 
 
 @dataclass(frozen=True)
-class Suspect(Entry):
+class Suspect(ListedImage):
     suggested: str
     confidence: float
 
@@ -37,15 +37,15 @@ class Findings:
     classes: dict[str, dict[str, int]]
     imbalance: float | None
     unreadable: list[BadFile]
-    exact_duplicates: list[list[Entry]]
-    near_duplicates: list[list[Entry]]
-    conflicting_labels: list[list[Entry]]
-    groups: list[list[Entry]]
-    leaks: list[list[Entry]]
-    dark: list[Entry]
-    blurred: list[Entry]
+    exact_duplicates: list[list[ListedImage]]
+    near_duplicates: list[list[ListedImage]]
+    conflicting_labels: list[list[ListedImage]]
+    groups: list[list[ListedImage]]
+    leaks: list[list[ListedImage]]
+    dark: list[ListedImage]
+    blurred: list[ListedImage]
     wrong_labels: list[Suspect] | None  # None if they weren't checked, as for the next.
-    no_class: list[Entry] | None
+    no_class: list[ListedImage] | None
     reviewed: list[str]  # Files that a person has looked at and kept.
     notes: list[str]
     page: str
@@ -64,13 +64,13 @@ def examine(
     """Of the images in `splits`. The catalogue must be surveyed; with an encoder, the labels are checked."""
     catalogue, tally = workspace.catalogue, workspace.target.tally
     assert catalogue.likeness and catalogue.pixels
-    entries = {s: Entry(s.name, split, workspace.labels.get(s) or None) for s, split in splits.items()}
+    entries = {s: ListedImage(s.name, split, workspace.labels.get(s) or None) for s, split in splits.items()}
 
-    def listed(sets: Iterable[list[Sample]]) -> list[list[Entry]]:
+    def listed(sets: Iterable[list[Sample]]) -> list[list[ListedImage]]:
         found = ([entries[s] for s in members if s in entries] for members in sets if len(members) > 1)
         return [members for members in found if len(members) > 1]
 
-    def singly(samples: Iterable[Sample]) -> list[Entry]:
+    def singly(samples: Iterable[Sample]) -> list[ListedImage]:
         return [entries[sample] for sample in samples if sample in entries and sample not in reviewed]
 
     by_group: defaultdict[str, list[Sample]] = defaultdict(list)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vx.workspace.findings import Entry, Findings
+from vx.workspace.findings import Findings, ListedImage
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Kind:
     advice: str
 
 
-# An image appears under the first of these that it has.
+# An image appears under the first of these that it has, and under any leak.
 KINDS = {
     "unreadable": Kind("Unreadable files", "A run leaves these out. Copy them again if you need them."),
     "conflicting_labels": Kind(
@@ -51,12 +51,14 @@ def problems_in(findings: Findings) -> list[Problem]:
     ]
     for kind in KINDS.keys() - {"unreadable", "wrong_labels"}:
         for found in getattr(findings, kind) or ():
-            members = [found] if isinstance(found, Entry) else found
+            members = [found] if isinstance(found, ListedImage) else found
             labelled_first = sorted(members, key=lambda entry: (not entry.label, len(entry.file), entry.file))
             everything.append(Problem(kind, [entry.file for entry in labelled_first]))
-    shown, problems = set(findings.reviewed), []
+    reviewed, shown, problems = set(findings.reviewed), set(findings.reviewed), []
     for problem in sorted(everything, key=lambda problem: list(KINDS).index(problem.kind)):
-        if not shown.issuperset(problem.files):
+        # A dark picture in two splits is a leak as well.
+        is_new_leak = problem.kind == "leaks" and not reviewed.issuperset(problem.files)
+        if is_new_leak or not shown.issuperset(problem.files):
             shown.update(problem.files)
             problems.append(problem)
     return problems

@@ -43,7 +43,7 @@ class Distill(vx.Strategy):
         if self.hints is not None:
             return
         teacher, device = self.teacher, self.task.hardware.device
-        features = self.task.embed(teacher.model, self.images.resized(teacher.image_size))
+        features = self.task.embed(teacher.model, teacher.prepared(self.images))
         hints = features[:, : teacher.model.backbone_width]
         self.hints = ((hints - hints.mean(0)) / hints.var(0).mean().add(1e-12).sqrt()).to(device)
         if teacher.decision and teacher.decision.target == self.task.target:
@@ -62,7 +62,7 @@ class Distill(vx.Strategy):
     def compare(self, features: Tensor, batch: vx.Batch) -> Tensor:
         assert self.hints is not None
         projected = self.projector(features[:, : self.model.backbone_width]).float()
-        loss = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
+        loss: Tensor = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
         self.log("feature_loss", loss)
         if not self.makes_head:
             return loss

@@ -62,8 +62,8 @@ class SelfTraining(vx.Strategy):
         if not self.neighbours:
             return probabilities
         features = F.normalize(features - features.mean(0))
-        _, similar = vx.nearest(features, features, self.neighbours)
-        return (probabilities + F.embedding_bag(similar, probabilities, mode="mean")) / 2
+        _, similar = vx.nearest(features, features, self.neighbours + 1)  # The nearest is the image itself.
+        return (probabilities + F.embedding_bag(similar[:, 1:], probabilities, mode="mean")) / 2
 
     def choose(self, probabilities: Tensor, share: float) -> Tensor:
         """The class of each image that is kept, and -1 for the rest."""

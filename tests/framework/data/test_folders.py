@@ -165,3 +165,29 @@ def test_one_shared_name_doesnt_make_the_folders_classes():
     Path("labels.csv").write_text("\n".join(rows))
     root = tree(*(f"{folder}/{n}.png" for folder in ("east", "west", "other") for n in range(3)))
     assert vx.read_folder(str(root), labels="labels.csv").classes == ["cat", "dog", "other"]
+
+
+def test_a_class_may_have_the_name_of_a_junk_file():
+    root = tree("license/1.png", "passport/1.png", "LICENSE.txt", "passport/license")
+    dataset = vx.read_folder(root)
+    assert dataset.classes == ["license", "passport"] and not dataset.notes
+
+
+def test_a_row_never_labels_an_unlabelled_image_of_the_same_name():
+    root = tree("images/1.png", "images/2.png", "../more/images/1.png")
+    Path("labels.csv").write_text("file,label\nimages/1.png,a\nimages/2.png,b\n")
+    dataset = vx.read_folder(root, labels="labels.csv", unlabeled=Path("more/images").absolute())
+    assert [sample.source.parent for sample in dataset.train] == [root / "images"] * 2
+    assert len({sample.name for sample in dataset.samples()}) == 3
+
+
+def test_unlabelled_images_join_the_group_of_their_folder():
+    root = tree("a/p1/1.png", "b/p2/1.png", "../pool/p1/2.png", "../pool/p2/visit/2.png")
+    dataset = vx.read_folder(root, unlabeled=Path("pool").absolute(), groups=2)
+    assert [sample.group for sample in dataset.samples()] == ["p1", "p2", "p1", "p2"]
+
+
+def test_an_odd_word_in_a_split_column_leaves_the_test_images_held_out():
+    Path("labels.csv").write_text("file,label,split\n1.png,a,train\n2.png,b,tarin\n3.png,a,test\n")
+    dataset = vx.read_folder(tree("1.png", "2.png", "3.png"), labels="labels.csv")
+    assert labels(dataset) == {"train": ["a", "b"], "test": ["a"]} and "'tarin'" in dataset.notes[0]

@@ -137,3 +137,17 @@ def test_a_file_of_groups_gains_a_label_column_without_losing_the_folders_labels
     before = labels_in(folder)
     give(open_ledger(folder), "red/0.png", "red", "", "kept")
     assert labels_in(folder) == before and len(before) == 9
+
+
+def test_an_image_that_has_gone_costs_the_others_nothing(folder):
+    ledger = open_ledger(folder)
+    ledger.apply([Change(name, Entry(), Entry("blue")) for name in ("gone.png", "blue_0.png")])
+    assert labels_in(folder) == {"blue_0.png": "blue"} and "gone.png" in ledger.notices[0]
+
+
+def test_a_held_out_label_that_a_spreadsheet_clears_is_cleared(folder):
+    PATH.write_text("file,label,split\nblue_0.png,blue,train\nblue_1.png,blue,test\n")
+    ledger = open_ledger(folder)
+    PATH.write_text("file,label,split\nblue_0.png,blue,train\nblue_1.png,,test\n")
+    ledger.follow_file()
+    assert ledger.counts == {"blue": 1}

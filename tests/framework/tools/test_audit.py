@@ -59,3 +59,10 @@ def test_the_page_stays_out_of_the_dataset(messy, monkeypatch):
     monkeypatch.chdir(messy)
     assert "Exact duplicates: 1" in cli("audit", ".", "--quick").out
     assert not Path("audit.html").exists()
+
+
+def test_a_leak_is_counted_though_its_images_have_another_problem():
+    write_photos("data/train", 4)
+    shutil.copy("data/train/red/0.png", write_photos("data/val", 1, start=50) / "blue")
+    printed = cli("audit", "data", "--quick").out
+    assert "two labels: 1" in printed and "Leaks between splits: 1" in printed

@@ -54,6 +54,7 @@ def test_formats_top_k_and_min_confidence(trained, photos):
     assert [row["label"] == "unknown" for row in rows] == [a["confidence"] < middle for a in answers]
     assert {row["label"] for row in rows} == {"red", "unknown"}
     assert [row["label_2"] for row in rows] == [a["top"][1]["label"] for a in answers]
+    assert [row["best_guess"] for row in rows] == [a["top"][0]["label"] for a in answers]
 
 
 def test_answers_stream_from_an_endless_source(trained):
@@ -137,7 +138,9 @@ def test_progress_reaches_a_log_file(trained, photos, monkeypatch):
 def test_sorting_never_overwrites_stays_inside_and_can_be_repeated(trained):
     card, weights = read_model(trained.folder / "model.safetensors")
     write_model(
-        Path("odd.safetensors"), card.model_copy(update={"classes": ["../x", "CON", "_._x"]}), weights
+        Path("odd.safetensors"),
+        card.model_copy(update={"classes": ["../x", "CON./../../x", "_._x"]}),
+        weights,
     )
     write_photos("new", 2, start=100)
     shutil.copytree("new/red", "new/red/again")
@@ -152,7 +155,7 @@ def test_sorting_never_overwrites_stays_inside_and_can_be_repeated(trained):
         assert Counter(str(path.parent.relative_to("new/sorted")) for path in copies) == {
             "_._x": 4,
             "_._x-2": 2,
-            "_CON": 2,
+            "_CON._.._.._x": 2,
         }
         assert all(path.read_bytes() == content for path, content in before.items())
         next(iter(copies)).unlink()  # As if it had been interrupted.

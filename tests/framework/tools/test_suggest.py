@@ -132,3 +132,13 @@ def test_a_file_that_is_no_csv_is_only_read(folder, trained):
     )
     vx.suggest(folder, 2, labels="list.csv", out="new.csv", model=trained)
     assert [row["label"] for row in read_csv("new.csv")] == ["blue", "red", "", ""]
+
+
+def test_another_file_keeps_the_groups_and_splits(folder, trained):
+    Path("a.csv").write_text("file,label,patient,split\nred_0.png,red,p1,train\nred_1.png,red,p2,test\n")
+    for _ in range(2):
+        vx.suggest(folder, 2, labels="a.csv", out="b.csv", model=trained)
+    assert read_csv("b.csv")[:2] == read_csv("a.csv") and len(read_csv("b.csv")) == 6
+    Path("c.csv").write_text("file,label\nred_3.png,red\n")
+    with pytest.raises(vx.UserError, match="groups or splits"):
+        vx.suggest(folder, 2, labels="a.csv", out="c.csv", model=trained)
