@@ -7,6 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import torch
 
 import vx
 from helpers import tiny_recipe, write_photos
@@ -15,6 +16,7 @@ from vx.components.registry import REGISTRIES
 # The tests run side by side, in processes that inherit all this.
 ONLINE = json.loads(os.environ.setdefault("VX_TESTS_STARTED_IN", json.dumps(dict(os.environ))))
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+torch.set_num_threads(1)  # Also with `-n 0`, where it is loaded by now.
 # The hub's client reads these as it is imported. No test may find pretrained weights in this process.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no-hub-cache")))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.

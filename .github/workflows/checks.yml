@@ -16,22 +16,16 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: .ci/run
 
-  versions:
+  newest-python:
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    strategy:
-      fail-fast: false
-      matrix:
-        include:
-          - { python: "3.11", pins: "torch==2.9.0 torchvision==0.24.0" }
-          - { python: "3.15", pins: "" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
-      - run: python -m pip install -e ".[dev]" ${{ matrix.pins }}
+          python-version: "3.15"
+      - run: python -m pip install -e ".[dev]"
       - run: python -m pytest

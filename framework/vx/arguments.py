@@ -2,17 +2,15 @@
 
 import inspect
 import os
+from annotationlib import Format
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from vx.errors import UserError, did_you_mean
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 STAND_INS: dict[Any, Any] = {int: Integral, float: Real, Path: os.PathLike}
 WORDS = {
@@ -31,9 +29,9 @@ WORDS = {
 }
 
 
-def checked(function: Callable[P, R]) -> Callable[P, R]:
+def checked[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A decorator. It looks at each argument's kind, and leaves its contents to the function."""
-    signature = inspect.signature(function)
+    signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
     name = function.__qualname__ if "." in function.__qualname__ else f"vx.{function.__name__}"
 
     @wraps(function)

@@ -1,12 +1,12 @@
 """For code that serves both NumPy and torch. Importing torch takes seconds, so answers do without it."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = Any  # A NumPy array or a tensor. What comes back is of the kind that went in.
+type Array = Any  # A NumPy array or a tensor. What comes back is of the kind that went in.
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]  # Positions.

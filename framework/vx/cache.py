@@ -28,7 +28,7 @@ def budget() -> int:
     text = os.environ.get("VX_CACHE_GB") or str(DEFAULT_GB)
     try:
         return int(float(text) * 1e9)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UserError(f"VX_CACHE_GB should be a number of gigabytes, not '{text}'.") from None
 
 

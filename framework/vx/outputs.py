@@ -36,7 +36,7 @@ class Output:
             return True
         return bool(receipt) and receipt["command"] == self.command and receipt["sha256"] == _hash(path)
 
-    def check(self) -> "Output":
+    def check(self) -> Output:
         """Call this before long work. Writing checks again."""
         if not self.is_free:
             raise UserError(

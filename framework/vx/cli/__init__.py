@@ -99,6 +99,11 @@ def _stop(number: int, _: FrameType | None) -> None:
     raise Stopped(128 + number)
 
 
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # Its bindings would list all that is left as leaks.
+        gc.freeze()
+
+
 def main() -> None:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
@@ -108,7 +113,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads keep the cores busy.
     # Libraries make many objects as they load. Looking for garbage in them is a tenth of a short command.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         cli(prog_name="vx")
     except UserError as error:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def write_predictions(
-    file: IO[str], answers: Iterable["Prediction"], form: str, classes: list[str], top_k: int, in_full: bool
+    file: IO[str], answers: Iterable[Prediction], form: str, classes: list[str], top_k: int, in_full: bool
 ) -> None:
     answers, top_k = _reporting(answers, file.isatty()), min(top_k, len(classes))
     if form == "jsonl":
@@ -44,14 +44,14 @@ def write_predictions(
                 file.write(_aligned(others[start : start + 2], widths, "").rstrip() + "\n")
 
 
-def _cells(answer: "Prediction", top_k: int, number: str) -> list[str]:
+def _cells(answer: Prediction, top_k: int, number: str) -> list[str]:
     if answer.error:
         return [""] * 2 * top_k
     ranked = [(str(answer.label), answer.confidence), *answer.top[1:]]
     return [cell for name, chance in ranked for cell in (name, number.format(chance))]
 
 
-def _row(answer: "Prediction", top_k: int, classes: list[str]) -> list[object]:
+def _row(answer: Prediction, top_k: int, classes: list[str]) -> list[object]:
     chances = [f"{answer.probabilities[name]:.6f}" if answer.probabilities else "" for name in classes]
     row: list[object] = [answer.file, *_cells(answer, top_k, "{:.6f}"), *chances]
     if top_k > 1:  # The label may be `unknown`, or several tags.
@@ -67,7 +67,7 @@ def _aligned(cells: list[str], widths: list[int], last: str) -> str:
     return "  ".join([*padded, plain(last)]).replace("\n", "\\n") + "\n"
 
 
-def _reporting(answers: Iterable["Prediction"], are_shown: bool) -> Iterator["Prediction"]:
+def _reporting(answers: Iterable[Prediction], are_shown: bool) -> Iterator[Prediction]:
     """Tell of unreadable files, and of progress unless the answers themselves show it."""
     answered = 0
     with nullcontext(lambda _: None) if are_shown else progress("Predicting", None) as advance:

@@ -70,7 +70,7 @@ def audit(target: Path, settings: tuple[str, ...], quick: bool, as_json: bool, *
     click.echo(wrapped("\n".join([*lines, *found.notes, f"The pictures are in {found.page}"])))
 
 
-def _describe(problem: "Problem") -> str:
+def _describe(problem: Problem) -> str:
     files = " = ".join(problem.files[:SHOWN])
     if problem.suggested:
         return f"{files}: looks like {problem.suggested}"

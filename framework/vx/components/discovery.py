@@ -78,7 +78,7 @@ def read_summary(entry: Plugin) -> str:
         locations = list(spec.submodule_search_locations or [])
     try:
         tree = ast.parse(Path(spec.origin).read_bytes()) if spec and spec.origin else ast.parse("")
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return ""
     for node in tree.body:
         if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == entry.attribute:

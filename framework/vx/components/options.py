@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
@@ -29,9 +29,6 @@ class Settings(BaseModel):
     """A table of a recipe."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-S = TypeVar("S", bound=BaseModel)
 
 
 def stated_settings(table: BaseModel) -> dict[str, Any]:
@@ -94,7 +91,9 @@ class Checker:
             count = "a problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
             raise UserError("\n  ".join([f"{subject} has {count}:", *self.problems]))
 
-    def settings(self, schema: type[S], table: object, place: str, others: Iterable[str] = ()) -> S | None:
+    def settings[S: BaseModel](
+        self, schema: type[S], table: object, place: str, others: Iterable[str] = ()
+    ) -> S | None:
         """`others` are keys of the same table that the caller checks itself."""
         try:
             return schema.model_validate(table, context=self.base)

@@ -9,14 +9,13 @@ from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vx.components.discovery import Plugin, discover, first_line, normalize, read_summary
 from vx.components.outline import read_outline
 from vx.errors import Stopped, UserError, did_you_mean
 
 Factory = Callable[..., Any]
-F = TypeVar("F", bound=Factory)
 LOCAL, BUILT_IN = "local", "vx-framework"
 
 
@@ -31,7 +30,7 @@ class Choice:
     def as_table(self) -> dict[str, Any]:
         return {"name": self.name, **self.options}
 
-    def walk(self) -> Iterator["Choice"]:
+    def walk(self) -> Iterator[Choice]:
         """Itself, and the components that its options name, at any depth."""
         yield self
         for value in self.named():
@@ -67,7 +66,7 @@ class Registry:
         self._registered: dict[str, Factory] = {}
         self._discovered: dict[tuple[str, ...], list[Plugin]] = {}
 
-    def register(self, name: str) -> Callable[[F], F]:
+    def register[F: Factory](self, name: str) -> Callable[[F], F]:
         """Decorate a class or function to use it under `name` without packaging it."""
 
         def decorate(factory: F) -> F:

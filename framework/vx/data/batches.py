@@ -36,7 +36,7 @@ class Batch:
         Tensor, ...
     ] = ()  # For each augmentation that mixed the views, the share of the image before.
 
-    def mixed(self, loss: Callable[["Batch"], Tensor]) -> Tensor:
+    def mixed(self, loss: Callable[[Batch], Tensor]) -> Tensor:
         """A loss on the labels and positions of all the images that are in each view, by their shares."""
         if not self.mixes:
             return loss(self)

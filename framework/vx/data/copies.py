@@ -66,7 +66,7 @@ class _Search:
         self.measure_limits(torch.cat([rows, others]).unique())
         passed = (mismatches + NOISE < self.limits[rows].minimum(self.limits[others])).any(1)
         found = (column[passed].tolist() for column in (rows, others, mismatches[:, BLEND]))
-        self.matches += map(Match, *found)
+        self.matches += map(Match, *found, strict=True)
         self.active = is_joined.any(1).index_fill(0, rows[passed], True)
 
     def measure_limits(self, rows: Tensor) -> None:

@@ -72,7 +72,7 @@ class Decoder:
             if length > LARGE:
                 return _large_images.submit(lambda: self._decode(_read(source, key), sides, True)).result()
             return self._decode(_read(source, key), sides, alone=False)
-        except (Unreadable, MemoryError):
+        except Unreadable, MemoryError:
             raise
         except Exception as error:  # The decoders raise a dozen kinds.
             raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error

@@ -53,19 +53,7 @@ def _fetch(address: str, sha256: str, target: Path) -> None:
         fetch = pooch.HTTPDownloader(timeout=TIMEOUT)
         archive = pooch.retrieve(address, f"sha256:{sha256}", "archive", scratch, downloader=fetch)
         with tarfile.open(archive) as tar:
-            _unpack(tar, scratch)
+            tar.extractall(scratch, filter="data")
         (scratch / target.name).rename(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _unpack(tar: tarfile.TarFile, folder: Path) -> None:
-    """Plain files only, and only inside the folder. Python has no filter for this before 3.11.4."""
-    for member in tar:
-        path = (folder / member.name).resolve()
-        if not path.is_relative_to(folder.resolve()) or not (member.isfile() or member.isdir()):
-            raise ValueError(f"the archive's {member.name} is a link or leads outside its folder")
-        if content := tar.extractfile(member):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                shutil.copyfileobj(content, file)

@@ -51,7 +51,7 @@ class Deep:
     orientation: int = 1
 
     @classmethod
-    def of(cls, array: NDArray[Any], has_alpha: bool | None = None, **others: Any) -> "Deep":
+    def of(cls, array: NDArray[Any], has_alpha: bool | None = None, **others: Any) -> Deep:
         channels = np.atleast_3d(array)
         count = channels.shape[2]
         has_alpha = count in (2, 4) if has_alpha is None else has_alpha

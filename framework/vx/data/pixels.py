@@ -90,18 +90,18 @@ class PixelCache:
         deep = self._deep_bounds(samples)
         return common_range(deep) if len(deep) else "image"
 
-    def in_range(self, pixel_range: PixelRange) -> "PixelCache":
+    def in_range(self, pixel_range: PixelRange) -> PixelCache:
         """The same images, with the deep ones read again on this range."""
         if pixel_range == self.pixel_range or self.range_of(self.keys) == "image":
             return self
         return self._again(self.size, pixel_range)
 
-    def resized(self, size: int) -> "PixelCache":
+    def resized(self, size: int) -> PixelCache:
         if size not in self._sizes:
             self._sizes[size] = self._again(size, self.pixel_range)
         return self._sizes[size]
 
-    def _again(self, size: int, pixel_range: PixelRange) -> "PixelCache":
+    def _again(self, size: int, pixel_range: PixelRange) -> PixelCache:
         """The readable images once more. None may have changed in between."""
         later = PixelCache(list(self.keys), size, pixel_range)
         if changed := [sample.name for sample, key in self.keys.items() if later.keys.get(sample) != key]:

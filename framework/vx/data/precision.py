@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, backends
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 SHORTCUTS = ("tf32", "bf16")
 
@@ -25,7 +22,7 @@ def true_float32() -> Iterator[None]:
         yield
 
 
-def in_float32(function: Callable[P, R]) -> Callable[P, R]:
+def in_float32[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """The function without mixed precision, which is too coarse for cosines and covariances.
 
     The tensors of floats among its positional arguments are made float32.

@@ -9,12 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache
 from multiprocessing.util import Finalize
-from typing import Any, TypeVar
+from typing import Any
 
 from vx.errors import Unreadable
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MOST_WORKERS = 16
 
@@ -34,7 +31,9 @@ def own_cores() -> int:
     return max(1, usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R | Unreadable]:
+def in_parallel[T, R](
+    work: Callable[[T], R], items: Iterable[T], ahead: int = 64
+) -> Iterator[R | Unreadable]:
     """Map in order on threads, a bounded way ahead. Pillow and hashlib release the GIL."""
 
     def attempt(item: T) -> R | Unreadable:
@@ -46,7 +45,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> 
     return map_ahead(attempt, items, ahead, min(MOST_WORKERS, usable_cores()))
 
 
-def map_ahead(work: Callable[[T], R], items: Iterable[T], ahead: int, threads: int) -> Iterator[R]:
+def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], ahead: int, threads: int) -> Iterator[R]:
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
     try:

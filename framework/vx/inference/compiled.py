@@ -33,7 +33,7 @@ class CompiledRuntime:
     size: int
     parts: Mapping[str, int]
     precision: str
-    in_torch: Callable[[], "TorchRuntime"]  # To compile, or to run if that can't be done.
+    in_torch: Callable[[], TorchRuntime]  # To compile, or to run if that can't be done.
     batch_size = 1
 
     @property

@@ -49,7 +49,7 @@ class Decision:
     novelty: Callable[[Array], Array] | None = None  # Features -> [N], which is above 1 for a stranger.
 
     @classmethod
-    def of(cls, model: "Model", target: Target) -> Self:
+    def of(cls, model: Model, target: Target) -> Self:
         return cls(linear_head(model.head.weight.detach().cpu(), model.head.bias.detach().cpu()), target)
 
     def logits(self, features: Array) -> Array:

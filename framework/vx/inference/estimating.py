@@ -22,7 +22,7 @@ class Estimate:
     low: float
     high: float
 
-    def beside(self, easier: "Estimate") -> "Estimate":
+    def beside(self, easier: Estimate) -> Estimate:
         """With the estimate for known scenes. New scenes may differ even more than the training ones do."""
         gap = max(0.0, easier.value - self.value)
         return Estimate(self.value, max(0.0, self.low - gap / 2), max(self.high, easier.high))

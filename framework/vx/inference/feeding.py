@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, tee
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -16,7 +15,6 @@ from vx.data.depth import is_ill_suited
 from vx.data.workers import in_parallel, usable_cores
 from vx.errors import Unreadable
 
-R = TypeVar("R")
 Faults = list[tuple[Source, Unreadable | None]]  # A batch's images, each with its fault if it has one.
 
 
@@ -24,7 +22,7 @@ class Feeder:
     def __init__(self, decoder: Decoder, batch_size: int) -> None:
         self._decode, self._batch_size, self._has_warned = decoder, batch_size, False
 
-    def feed(
+    def feed[R](
         self, run: Callable[[Iterable[Pixels]], Iterator[R]], images: Iterable[tuple[Source, str | None]]
     ) -> Iterator[tuple[Faults, R | None]]:
         """Batches, with what `run` gives for their readable images if they have any.
@@ -69,7 +67,7 @@ class Feeder:
         return image.squares[0]
 
 
-def one_by_one(
+def one_by_one[R](
     batches: Iterable[tuple[Faults, Iterable[R] | None]],
 ) -> Iterator[tuple[Source, R | Unreadable]]:
     """Each image with its row of its batch's output, or with its fault."""

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 MOST_VALUES = 2**28  # In a constant that is worked out ahead.
 
 
-def folded(graph: "ModelProto") -> "ModelProto":
+def folded(graph: ModelProto) -> ModelProto:
     """Constant factors go into the weights before them, and each bias into its product."""
     from onnxscript import optimizer, rewriter
 

@@ -28,12 +28,12 @@ def require_onnx() -> None:
     import_onnxruntime()  # First, in case the exporter imports it.
 
 
-def backbone_graph(model: Model, size: int) -> "ModelProto":
+def backbone_graph(model: Model, size: int) -> ModelProto:
     """`images` from 0 to 1 -> `features`."""
     return _trace(_Traced(model.features, model), smooth_patches(2, size), "images", ["features"])
 
 
-def with_decision(backbone: "ModelProto", decision: Decision, width: int) -> "ModelProto":
+def with_decision(backbone: ModelProto, decision: Decision, width: int) -> ModelProto:
     """`images` -> OUTPUTS."""
     from onnx import compose
 
@@ -63,7 +63,7 @@ class _Traced(nn.Module):
         return self.function(inputs)
 
 
-def _trace(module: nn.Module, example: Tensor, input_name: str, output_names: Sequence[str]) -> "ModelProto":
+def _trace(module: nn.Module, example: Tensor, input_name: str, output_names: Sequence[str]) -> ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

@@ -27,9 +27,9 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype = torch.float32
 
-    def autocast(self, cache: bool = True) -> torch.autocast:
+    def autocast(self) -> torch.autocast:
         is_mixed = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed, cache)
+        return torch.autocast(self.device.type, self.dtype if is_mixed else None, is_mixed)
 
     @contextmanager
     def repeatable(self) -> Iterator[None]:
@@ -44,7 +44,7 @@ class Hardware:
             cudnn.benchmark, cudnn.deterministic = before
 
     @property
-    def exact(self) -> "Hardware":
+    def exact(self) -> Hardware:
         """The same device in float32."""
         return Hardware(self.device)
 

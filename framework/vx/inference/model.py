@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -17,8 +17,6 @@ from vx.inference.spaces import LAST
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-
-M = TypeVar("M", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -171,7 +169,7 @@ class Model(nn.Module):
         return self
 
 
-class Averaged(nn.Module, Generic[M]):
+class Averaged[M: nn.Module](nn.Module):
     """An exponential moving average (EMA) of a module, with its BatchNorm statistics."""
 
     updates: Tensor
@@ -206,7 +204,7 @@ class Averaged(nn.Module, Generic[M]):
                 mine.copy_(theirs)
 
 
-def place(module: M, device: torch.device) -> M:
+def place[M: nn.Module](module: M, device: torch.device) -> M:
     """Move a module to its device, in the layout that suits convolutions there."""
     for part in module.modules():
         if isinstance(part, nn.Conv2d):

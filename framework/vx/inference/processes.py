@@ -1,14 +1,13 @@
 """Working together with other processes. Alone, each function here does the obvious thing."""
 
 import gc
-import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from importlib import import_module
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +15,6 @@ from torch import distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from vx.errors import UserError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 TURN = 2048  # Items that each process takes before all exchange their results.
 
@@ -51,7 +47,7 @@ def joined(device: torch.device) -> Iterator[None]:
     dist.destroy_process_group()
 
 
-def on_first(work: Callable[[], T]) -> T:
+def on_first[T](work: Callable[[], T]) -> T:
     """Do the work in the first process only, and give all of them its result."""
     result: list[Any] = [work() if rank() == 0 else None]
     if count() > 1:
@@ -70,7 +66,7 @@ def first_goes_first() -> Iterator[None]:
         dist.barrier()
 
 
-def in_turns(work: Callable[[list[T]], Iterable[R]], items: Iterable[T]) -> Iterator[R]:
+def in_turns[T, R](work: Callable[[list[T]], Iterable[R]], items: Iterable[T]) -> Iterator[R]:
     """Each process works on its share of the items. All of them get every item's result, in order."""
     rest, number = iter(items), count()
     while turn := list(islice(rest, TURN * number)):
@@ -90,10 +86,7 @@ def distribute(module: nn.Module) -> nn.Module:
     """Average gradients over the processes. Buffers are shared once an epoch, not at each step."""
     if count() == 1:
         return module
-    known = inspect.signature(DistributedDataParallel).parameters
-    option = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"  # Renamed.
-    options: dict[str, Any] = {option: False}
-    return DistributedDataParallel(module, find_unused_parameters=True, **options)
+    return DistributedDataParallel(module, find_unused_parameters=True, forward_sync_buffers=False)
 
 
 def sharing_gradients(module: nn.Module, now: bool) -> AbstractContextManager[object]:

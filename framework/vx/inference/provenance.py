@@ -15,12 +15,12 @@ class Provenance:
     unlabeled: frozenset[str] = frozenset()  # And on these, without.
     head: frozenset[str] = frozenset()  # The head was fitted on these labels.
 
-    def __or__(self, other: "Provenance") -> "Provenance":
+    def __or__(self, other: Provenance) -> Provenance:
         labeled = self.labeled | other.labeled
         return Provenance(labeled, (self.unlabeled | other.unlabeled) - labeled, self.head | other.head)
 
     @property
-    def of_backbone(self) -> "Provenance":
+    def of_backbone(self) -> Provenance:
         return replace(self, head=frozenset())
 
     def knows_label(self, marks: Collection[str]) -> bool:
@@ -35,7 +35,7 @@ class Provenance:
         return json.dumps({name: base64.b64encode(content).decode() for name, content in packed.items()})
 
     @classmethod
-    def parse(cls, text: str) -> "Provenance":
+    def parse(cls, text: str) -> Provenance:
         packed = json.loads(text)
         digits = (base64.b64decode(packed[field.name]).hex(" ", DIGITS // 2) for field in fields(cls))
         return cls(*(frozenset(each.split()) for each in digits))

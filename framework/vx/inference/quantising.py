@@ -24,7 +24,7 @@ PRODUCTS = ("MatMul", "Gemm")
 BETWEEN_CONVOLUTIONS = ("Conv", "Add", "Relu", "Clip", "MaxPool")
 
 
-def quantised_backbone(model: Model, pixels: Pixels) -> "ModelProto":
+def quantised_backbone(model: Model, pixels: Pixels) -> ModelProto:
     """`pixels` [N, size, size, 3] calibrate it. The model's linear layers are rescaled in place."""
     import onnx
     from onnxruntime import quantization
@@ -71,7 +71,7 @@ def smooth_outliers(model: Model, pixels: Pixels) -> None:
         layer.register_forward_pre_hook(lambda layer, inputs: inputs[0] * layer.shrink)
 
 
-def _worth_quantising(graph: "ModelProto") -> list[str]:
+def _worth_quantising(graph: ModelProto) -> list[str]:
     """Products with weights, and convolutions with what joins them. Attention and pooling stay in float."""
     weights = {tensor.name for tensor in graph.graph.initializer}
     chosen, in_integers = [], set[str]()

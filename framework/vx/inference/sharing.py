@@ -2,10 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def is_first() -> bool:
@@ -13,7 +9,9 @@ def is_first() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def shared_out(work: Callable[[Iterable[T]], Iterable[R]], items: Iterable[T], device: str) -> Iterator[R]:
+def shared_out[T, R](
+    work: Callable[[Iterable[T]], Iterable[R]], items: Iterable[T], device: str
+) -> Iterator[R]:
     """`work` gives a result for each item. A process that is alone does it all, without importing torch."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield from work(items)

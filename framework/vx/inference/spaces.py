@@ -43,7 +43,7 @@ class Spaces:
         sample, columns = features[:: len(features) // SAMPLE + 1], columns_of(parts)
         scale = sample.var(0)
         for part in columns.values():
-            scale[part] = max(scale[part].sum(), 1e-12) ** -0.5
+            scale[part] = max(float(scale[part].sum()), 1e-12) ** -0.5
         return cls(columns, sample.mean(0), scale)
 
     @property

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 class Trained(NamesWeights):
     """The weights of an earlier stage, a run, a model file or a pretrained model. They are frozen."""
 
-    model: "Model"  # On the training device.
+    model: Model  # On the training device.
     image_size: int
     decision: Decision | None  # None if it has no trained head.
-    pixel_range: "PixelRange"
+    pixel_range: PixelRange
 
-    def prepared(self, images: "Images") -> "Images":
+    def prepared(self, images: Images) -> Images:
         """At its own size, and with deep images on its own range."""
         return replace(images, pixels=images.pixels.resized(self.image_size).in_range(self.pixel_range))

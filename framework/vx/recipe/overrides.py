@@ -35,7 +35,7 @@ def parse_value(text: str) -> Any:
         return text == "True"
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
     # A folder may be called 2026-01-31, 2026_01 or "7 # old": those stay as typed.
     is_toml = isinstance(value, str | list | dict) or (

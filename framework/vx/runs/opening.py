@@ -36,7 +36,7 @@ class Network:
 
     description: Mapping[str, Any]  # Its plugin's `name`, and all else that it is built from.
     size: int
-    build: Callable[[], "Model"]
+    build: Callable[[], Model]
 
     def runtime(self, device: str = "auto", precision: str = "auto") -> Runtime:
         check_precision(precision)
@@ -51,7 +51,7 @@ class Network:
 
         return self.runtime_on(choose_hardware(device, precision))
 
-    def runtime_on(self, hardware: "Hardware") -> Runtime:
+    def runtime_on(self, hardware: Hardware) -> Runtime:
         from vx.inference.model import place
         from vx.inference.torch_runtime import runtime_for
 
@@ -62,7 +62,7 @@ class Network:
             )
         return runtime
 
-    def _in_torch(self, precision: str) -> "TorchRuntime":
+    def _in_torch(self, precision: str) -> TorchRuntime:
         from vx.inference.hardware import choose_hardware
         from vx.inference.model import place
         from vx.inference.torch_runtime import TorchRuntime
@@ -97,7 +97,7 @@ def open_model(path: Path, device: str = "auto", precision: str = "auto") -> Ope
     check_tensors(path, card)
 
     @cache
-    def build() -> "Model":
+    def build() -> Model:
         from vx.runs.model_file import read_model, rebuild
 
         now, weights = read_model(path)
@@ -108,7 +108,7 @@ def open_model(path: Path, device: str = "auto", precision: str = "auto") -> Ope
     return _opened(card, build, read_decision(path, card), device, precision)
 
 
-def open_saved(card: Card, weights: Mapping[str, "Tensor"], device: str = "auto") -> Opened:
+def open_saved(card: Card, weights: Mapping[str, Tensor], device: str = "auto") -> Opened:
     """The same for a model file that has been read."""
     from vx.runs.model_file import rebuild
 
@@ -117,7 +117,7 @@ def open_saved(card: Card, weights: Mapping[str, "Tensor"], device: str = "auto"
 
 
 def _opened(
-    card: Card, build: Callable[[], "Model"], decision: Decision, device: str, precision: str
+    card: Card, build: Callable[[], Model], decision: Decision, device: str, precision: str
 ) -> Opened:
     network = _network_of(card, build)
     runtime = network.runtime(
@@ -126,12 +126,12 @@ def _opened(
     return Opened(card, network, Encoder(runtime, card.pixel_range), decision)
 
 
-def prepare_model(path: Path, model: "Model", hardware: "Hardware") -> None:
+def prepare_model(path: Path, model: Model, hardware: Hardware) -> None:
     """Let a file that was just written from this model open quickly even the first time."""
     _network_of(read_card(path), lambda: model).runtime_on(hardware)
 
 
-def _network_of(card: Card, build: Callable[[], "Model"]) -> Network:
+def _network_of(card: Card, build: Callable[[], Model]) -> Network:
     rest = {
         "package": card.package,
         "pooled": card.pooled,

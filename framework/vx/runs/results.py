@@ -3,12 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from vx.errors import UserError
 from vx.targets.scores import Scores
-
-T = TypeVar("T")
 
 FORMAT = 2
 SCORED = ("cross_validation", "validation", "test")
@@ -110,7 +108,7 @@ class ImageRecord:
     notes: list[str] = field(default_factory=list)
 
 
-def parse(kind: type[T], saved: object, origin: Path) -> T:
+def parse[T](kind: type[T], saved: object, origin: Path) -> T:
     from pydantic import ValidationError
 
     try:

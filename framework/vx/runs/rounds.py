@@ -13,7 +13,7 @@ def measure_round(labels: Tensor, truth: Tensor, target: Target) -> dict[str, An
     """Counts of a round of pseudo-labels, and their precision where the true classes are known."""
     kept = target.is_labeled(labels)
     checked = kept & target.is_labeled(truth)
-    right = sum(map(eq, target.decode(labels[checked]), target.decode(truth[checked])))
+    right = sum(map(eq, target.decode(labels[checked]), target.decode(truth[checked]), strict=True))
     return {
         "count": int(kept.sum()),
         "of": len(labels),

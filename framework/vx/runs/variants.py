@@ -27,7 +27,7 @@ class Variant:
     method: str  # The name without the number of labels.
     recipe: Recipe
     runs: list[Run] = field(default_factory=list)
-    twin: "Variant | None" = None  # The same, on the labelled images alone.
+    twin: Variant | None = None  # The same, on the labelled images alone.
 
     @property
     def used_unlabeled(self) -> bool:

@@ -34,7 +34,7 @@ def fit_linear(
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
             warnings.filterwarnings("ignore", "The number of unique classes")  # Usual with few labels.
-            # Heavier examples are a lighter penalty. scikit-learn's own option for it changes name.
+            # Heavier examples are a lighter penalty.
             heavier = (np.ones(len(labels)) if weights is None else np.asarray(weights)) / decay
             fitted = LogisticRegression(max_iter=300).fit((values - centre) / scale, labels, heavier)
         rows = present[-len(fitted.coef_) :]  # For two classes there is one row: the second's.

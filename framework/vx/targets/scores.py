@@ -71,7 +71,7 @@ class ClassScores:
     auc: float | None = None
 
     @classmethod
-    def of(cls, right: int, images: int, claimed: int, total: int, auc: float | None) -> "ClassScores":
+    def of(cls, right: int, images: int, claimed: int, total: int, auc: float | None) -> ClassScores:
         others = total - images
         fractions = (
             (right, claimed),

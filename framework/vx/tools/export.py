@@ -76,7 +76,7 @@ def export(
     return output.write(content)
 
 
-def _complete(backbone: "ModelProto", decision: Decision | None, card: Card, width: int) -> bytes:
+def _complete(backbone: ModelProto, decision: Decision | None, card: Card, width: int) -> bytes:
     import onnx
 
     graph = with_decision(backbone, decision, width) if decision else backbone

@@ -66,7 +66,7 @@ class Int8Check:
             "validation" if dataset.validation else "training",
         )
 
-    def approve(self, backbone: "ModelProto", decision: Decision | None) -> Decision | None:
+    def approve(self, backbone: ModelProto, decision: Decision | None) -> Decision | None:
         """The decision that suits the quantised backbone. It raises if that backbone is broken."""
         session, rows = open_session(backbone.SerializeToString(), own_cores()), []
         with progress("Checking", len(self.judged)) as advance:

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable
 from functools import update_wrapper
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar
+from typing import Any, Protocol
 
 
 class Result(Protocol):
     def as_json(self) -> dict[str, Any]: ...
 
 
-P = ParamSpec("P")
-R = TypeVar("R", bound=Result)
-
-
-class ReturnsJson(Generic[P, R]):
+class ReturnsJson[**P, R: Result]:
     """A decorator. The function itself stays at hand as `typed`."""
 
     def __init__(self, function: Callable[P, R]) -> None:

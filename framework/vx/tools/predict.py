@@ -124,7 +124,7 @@ class Predictor(ABC):
             )
 
     @checked
-    def features(self, images: Inputs) -> Iterator[tuple[Source, "Tensor | Unreadable"]]:
+    def features(self, images: Inputs) -> Iterator[tuple[Source, Tensor | Unreadable]]:
         """Each image with its features [width], or with the reason why it has none."""
         import torch
 
@@ -174,7 +174,7 @@ class Classifier(Predictor):
         self.target = self.decision.target
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """The network in torch."""
         return self._network.build()
 

@@ -105,8 +105,7 @@ class Trainer(Learner):
 
     def add_gradients(self, batches: list[Batch], last: bool) -> Tensor:
         with processes.sharing_gradients(self.network, last):
-            # Older torch caches a cast made under no_grad, and that weight then gets no gradient.
-            with self.hardware.autocast(cache=False):
+            with self.hardware.autocast():
                 loss = self.compute_loss(*batches) / self.settings.accumulate
             self.scaler.scale(loss).backward()
         return loss.detach()

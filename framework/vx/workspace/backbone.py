@@ -28,7 +28,7 @@ def open_backbone(run: str | os.PathLike[str] | None, device: str) -> tuple[Netw
     return network, Encoder(network.runtime(device))
 
 
-def _default_model() -> "Model":
+def _default_model() -> Model:
     import torch
 
     from vx.runs.builder import Builder

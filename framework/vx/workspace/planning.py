@@ -43,7 +43,7 @@ class Plan:
     student: Student | None = None
 
 
-def plan(minutes: float, images: int, labels: int, hardware: "Hardware") -> Plan:
+def plan(minutes: float, images: int, labels: int, hardware: Hardware) -> Plan:
     """The default head, each further trial at the first of its sizes that still fits, then fine-tuning."""
     default = default_tables()
     architecture, size = default["model"]["architecture"], default["stage"][0]["image_size"]
@@ -74,7 +74,7 @@ def plan(minutes: float, images: int, labels: int, hardware: "Hardware") -> Plan
     return Plan(trials, epochs, spent + fixed + epochs * an_epoch)
 
 
-def plan_student(images: int, minutes: float | None = None, hardware: "Hardware | None" = None) -> Plan:
+def plan_student(images: int, minutes: float | None = None, hardware: Hardware | None = None) -> Plan:
     """With `minutes`, as many epochs as fit after the teacher's and the student's first heads."""
     architecture, size = (_candidates()["student"][key] for key in ("architecture", "image_size"))
     if not (minutes and hardware):
@@ -90,7 +90,7 @@ def _candidates() -> dict[str, Any]:
     return read_tables(recipes_folder() / "templates" / "trials.toml")
 
 
-def _seconds_an_image(architecture: str, size: int, hardware: "Hardware") -> float:
+def _seconds_an_image(architecture: str, size: int, hardware: Hardware) -> float:
     """In torch. With random weights, so nothing is downloaded."""
     import torch
 

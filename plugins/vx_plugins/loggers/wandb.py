@@ -31,7 +31,7 @@ class WandB(vx.Logger):
                 name=folder.name,
                 id=saved.read_text(),
                 resume="allow",
-                dir=folder,
+                dir=folder.absolute(),  # Its service runs in another folder.
                 config=self.flat(recipe),
                 mode="offline" if offline else None,
                 settings=wandb.Settings(console="off", silent=True),

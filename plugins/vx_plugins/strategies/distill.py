@@ -62,14 +62,15 @@ class Distill(vx.Strategy):
     def compare(self, features: Tensor, batch: vx.Batch) -> Tensor:
         assert self.hints is not None
         projected = self.projector(features[:, : self.model.backbone_width]).float()
-        loss: Tensor = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
+        loss = self.feature_weight * F.mse_loss(projected, self.hints[batch.positions])
         self.log("feature_loss", loss)
         if not self.makes_head:
             return loss
-        logits: Tensor = vx.in_float32(self.model.head)(features)  # A fitted head has large weights.
+        logits = vx.in_float32(self.model.head)(features)  # A fitted head has large weights.
         target = self.task.target
         hard: Tensor = target.cross_entropy(logits, target.indicators(batch.labels))
-        loss = loss + (hard * target.is_labeled(batch.labels)).mean()
+        is_labeled: Tensor = target.is_labeled(batch.labels)
+        loss = loss + (hard * is_labeled).mean()
         if self.answers is not None:
             soft: Tensor = target.cross_entropy(logits / self.temperature, self.answers[batch.positions])
             loss = loss + self.answer_weight * self.temperature**2 * soft.mean()

@@ -17,7 +17,8 @@ SOFTNESS = 0.1  # An edge fades by a factor of e for each such drop in cosine.
 class LabelPropagation(vx.HeadStrategy):
     """Spread the labels over a graph of similar images, then fit a head to them.
 
-    Zhou et al., 2004, on embeddings as in Iscen et al., 2019: https://arxiv.org/abs/1904.04717.
+    Zhou et al., 2004, on embeddings as in Iscen et al., 2019: https://arxiv.org/abs/1904.04717
+
     Three things are vx's own: images that hardly any label reaches are left out, a pseudo-label counts by its
     lead over the next class, and classes are evened out by the square root of their size.
 

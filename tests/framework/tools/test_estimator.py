@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import vx
@@ -60,7 +60,7 @@ def test_scikit_learns_tools_embed_each_image_once(data, monkeypatch):
     scores = cross_val_score(estimator, paths, labels, groups=np.arange(60) % 6, cv=GroupKFold(2))
     probe = TINY | {"stage.head.strategy": "auto_head", "split.find_groups": False}
     search = GridSearchCV(estimator, {"set": [TINY, probe]}, cv=2, scoring="neg_log_loss").fit(paths, labels)
-    pipeline = make_pipeline(clone(estimator), LogisticRegression(C=1e4)).fit(paths, labels)
+    pipeline = make_pipeline(clone(estimator), KNeighborsClassifier(1)).fit(paths, labels)
     assert min(*scores, search.score(paths, labels) + 1.3, pipeline.score(paths, labels)) > 0.9
     assert len(embedded) == 60
 

@@ -14,6 +14,7 @@ from helpers import picture, same_weights, split_of, tiny_recipe, weights_of, wr
 from vx.recipe.load import load_recipe
 from vx.recipe.schema import Train
 from vx.runs.data import Data
+from vx.runs.model_file import Saved
 from vx.runs.setup import set_up
 from vx.training.optimizer import build_optimizer, rate_factor
 from vx.training.statistics import fresh_statistics
@@ -273,7 +274,7 @@ def test_only_weight_matrices_decay_and_a_pretraining_stage_lowers_the_backbones
     data = Data(recipe)
     first = set_up(recipe, data, recipe.stages[0], {})
     second = set_up(
-        recipe, data, recipe.stages[1], {"simclr": (first.card, first.strategy.model.state_dict())}
+        recipe, data, recipe.stages[1], {"simclr": Saved(first.card, first.strategy.model.state_dict())}
     )
     optimizer = build_optimizer(
         second.strategy, second.stage.train.optimizer, second.learner.start.pretrained, torch.float32
