@@ -13,7 +13,7 @@ from vx.workspace import planning
 
 DOCS = REPOSITORY / "docs"
 SHORT = ("--set", "train.epochs=1", "--set", "train.min_steps=1")
-PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -59,7 +59,7 @@ def tiny_default(monkeypatch):
     monkeypatch.setattr(vx, "hub_weights", lambda *_: weights)
 
 
-@pytest.mark.parametrize("page", ["../README.md", "photos.md", "models.md"])
+@pytest.mark.parametrize("page", ["../README.md", "guides/photographs.md", "photos.md", "models.md"])
 def test_the_commands_for_a_folder_of_photos(page, tiny_default, monkeypatch):
     """The test plays the person who labels."""
     monkeypatch.setattr(vx, "label", lambda folder, **_: vx.suggest(folder, 12))
@@ -77,6 +77,52 @@ def test_the_commands_for_a_folder_of_photos(page, tiny_default, monkeypatch):
         label()
     assert run_commands(page, label) >= 2
     assert [vx.check(path) for path in Path().glob("*.toml") if path.stem != "tiny"]
+
+
+def write_labelled(folder, prefix, count, start=0):
+    """A flat folder with its labels file. Each group has two images."""
+    Path(folder).mkdir()
+    rows = ["file,label,group"]
+    for number in range(count):
+        name, kind = f"{prefix}{number:04}.jpg", number // 2 % 3
+        picture(kind, start + number).save(Path(folder, name))
+        rows.append(f"{name},{('Free', 'Crack', 'Fray')[kind]},{start + number // 2}")
+    Path(f"{folder}.csv").write_text("\n".join(rows))
+
+
+@pytest.mark.parametrize(("page", "folder"), [("defects", "parts"), ("patients", "scans")])
+def test_the_guides_for_labelled_images(page, folder, tiny_default):
+    write_labelled(folder, "train", 48)
+    write_labelled(f"new-{folder}", "test", 12, start=100)
+    assert run_commands(f"guides/{page}.md") == 4
+    assert vx.evaluate("runs/recipe", f"new-{folder}", labels=f"new-{folder}.csv")["accuracy"] > 0.9
+
+
+def test_the_guide_to_a_small_model(tiny_default, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    student = {"architecture": "test_resnet.r160_in1k", "image_size": 16}
+    monkeypatch.setattr(planning, "_candidates", lambda: {"student": student})
+    write_labelled("scans", "train", 60)
+    write_labelled("new-scans", "test", 2, start=100)
+    assert run_commands("guides/small-model.md") == 4 and vx.load("model.onnx").classes[0] == "Crack"
+
+
+def test_the_notebook(tiny_default, capsys):
+    write_labelled("leaves", "train", 30)
+    Path("leaves.csv").write_text(re.sub(r"(2\d\.jpg),\w+", r"\1,", Path("leaves.csv").read_text()))
+    names = {}
+    exec("".join(blocks("guides/notebook.md", "python")), names)
+    assert len(names["known"]) == 20 and names["scores"].mean() > 0.8
+    assert "train002" in capsys.readouterr().out
+
+
+def test_the_guide_to_a_new_method():
+    Path("uda.py").write_text(blocks("guides/new-method.md", "python")[0])
+    Path("digits.toml").write_text(blocks("guides/new-method.md", "toml")[0])
+    runpy.run_path("uda.py", run_name="__main__")
+    (command,) = blocks("guides/new-method.md", "sh")
+    outcome = cli(*shlex.split(command)[1:], *SHORT, "--set", "split.find_groups=false", "--seeds", 1)
+    assert "strategy=uda" in outcome.out and "pseudo-labels" not in outcome.err
 
 
 @pytest.mark.parametrize("page", ["recipes.md", "commands.md"])

@@ -40,6 +40,7 @@ class SemiSupervised(Strategy):
     """
 
     guesses: Tensor  # The latest pseudo-label of each image in the pool, or -1.
+    _has_recorded = False
 
     def __init__(
         self,
@@ -91,15 +92,20 @@ class SemiSupervised(Strategy):
         """Cross-entropy against the likeliest classes, where each image counts by its `trust` [B]."""
         guesses, is_kept = probabilities.argmax(1), trust >= 0.5
         each = F.cross_entropy(logits, guesses, reduction="none")
-        self.guesses[gather(positions)] = gather(guesses.where(is_kept, -1))
+        self.record(guesses.where(is_kept, -1), positions)
         self.log("pseudo_loss", each, where=is_kept)
         return (each * trust).mean()
+
+    def record(self, guesses: Tensor, positions: Tensor) -> None:
+        """For the epoch's report on pseudo-labels. -1 is none."""
+        self.guesses[gather(positions)], self._has_recorded = gather(guesses), True
 
     def after_step(self, progress: float) -> None:
         self.average.update(self.model)
 
     def after_epoch(self) -> None:
-        self.log_pseudo_labels(self.guesses[: len(self.task.unlabeled)])
+        if self._has_recorded:
+            self.log_pseudo_labels(self.guesses[: len(self.task.unlabeled)])
 
     def result(self) -> Model:
         return self.average.module

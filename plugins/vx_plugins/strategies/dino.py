@@ -56,6 +56,9 @@ class DINO(vx.SelfSupervised):
         self.teacher.update(self.model, progress)
         self.teacher_head.update(self.head, progress)
 
+    def result(self) -> vx.Model:
+        return self.teacher.module
+
 
 class Head(nn.Module):
     """Features -> their cosines with the prototypes."""

@@ -45,5 +45,5 @@ class MeanTeacher(vx.SemiSupervised):
         return self.average.forward(weak_view)
 
     def consistency(self, probabilities: Tensor, logits: Tensor, positions: Tensor) -> Tensor:
-        self.guesses[vx.gather(positions)] = vx.gather(probabilities.argmax(1))
+        self.record(probabilities.argmax(1), positions)
         return self.share * F.mse_loss(logits.softmax(1), probabilities, reduction="none").sum(1).mean()
