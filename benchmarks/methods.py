@@ -19,13 +19,37 @@ GENTLE = {"rotate": 20, "shear": 12, "shift": 0.12, "distort": 1, "cutout": 0.4}
 PHOTOGRAPHS = {
     "dataset": "flowers",
     "split.labels_per_class": 50,
-    "train.image_size": 32,
+    "train.image_size": 24,
     "train.augment": {"crop": [0.5, 1.0], "flip": 0.5},
 }
+# Smaller views and milder colour changes than the recipe's. They learn sooner, and it ends higher.
+SHORT = {
+    "train.image_size": 32,
+    "train.view_size": 16,
+    "train.optimizer": {"name": "muon", "lr": 0.01, "weight_decay": 0.3},
+    "train.augment": {"crop": [0.1, 0.6], "jitter": [0.3, 0.3, 0.3, 0.03], "grayscale": 0.05},
+}
+# MAE is judged after this, beside the same from random weights.
+FINE_TUNING = {
+    "name": "finetune",
+    "strategy": "supervised",
+    "image_size": 32,
+    "batch_size": 64,
+    "epochs": 20,
+    "min_steps": 1,
+    "validate_every": 20,
+    "optimizer": {"name": "muon", "lr": 2e-3, "backbone_factor": 1},
+    "augment": {"crop": [0.5, 1.0], "flip": 0.5},
+}
+WHOLE_VIEWS = {
+    "train.view_size": 32,
+    "train.augment": {"crop": [0.2, 1.0], "jitter_chance": 0, "grayscale": 0},
+    "split.labels_per_class": 51,
+}
 SETS = {
-    "flowers": ("simclr_flowers", SELF_SUPERVISED, {}, 120),
+    "flowers": ("simclr_flowers", SELF_SUPERVISED, SHORT, 120),
     "digits": ("digits_fixmatch", SEMI_SUPERVISED, FEW_LABELS, 30),
-    "photographs": ("digits_fixmatch", SEMI_SUPERVISED, FEW_LABELS | PHOTOGRAPHS, 120),
+    "photographs": ("digits_fixmatch", SEMI_SUPERVISED, FEW_LABELS | PHOTOGRAPHS, 75),
 }
 
 
@@ -39,12 +63,34 @@ def strategy_of(method):
 
 
 def train(name, method, seed, epochs, work):
+    """With no epochs, MAE's fine-tuning starts from random weights."""
     recipe, _, settings, _ = SETS[name]
-    tables = vx.check(
-        recipe, settings | {"seed": seed, "train.epochs": epochs, "train.validate_every": epochs}
-    )
+    length = {"train.epochs": epochs or 1, "train.validate_every": epochs or 1}
+    tables = vx.check(recipe, settings | length | {"seed": seed} | (WHOLE_VIEWS if method == "mae" else {}))
     tables["stage"][0]["strategy"] = strategy_of(method)
+    if method == "mae":
+        tables["stage"] = [*tables["stage"], FINE_TUNING] if epochs else [FINE_TUNING]
     return vx.run(tables, out=work / f"{name}-{method}-{epochs}-{seed}", resume=True)
+
+
+def percent(scores):
+    if None in scores:
+        return ""
+    spread = f" ± {100 * stdev(scores):.1f}" if len(scores) > 1 else ""
+    return f"{100 * fmean(scores):.1f}{spread}"
+
+
+def measure(name, method, seeds, work):
+    ends = {line["epoch"]: line["seconds"] for line in reversed(train(name, method, 0, 4, work).metrics())}
+    epochs = round(SETS[name][3] / ((ends[3] - ends[1]) / 2))
+    runs = [train(name, method, seed, epochs, work) for seed in range(seeds)]
+    stages = [run.result["stages"] for run in runs]
+    before = [each[0]["before"] for each in stages]
+    if method == "mae":
+        before = [train(name, method, seed, 0, work).accuracy("validation") for seed in range(seeds)]
+    after, test = [each[-1]["best"] for each in stages], [run.accuracy("test") for run in runs]
+    took = round(fmean(each[0]["work_seconds"] for each in stages))
+    print_row(name, f"`{method}`", epochs, took, percent(before), percent(after), percent(test))
 
 
 def main():
@@ -54,18 +100,10 @@ def main():
     parser.add_argument("--methods", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    print_row("Set", "Method", "Epochs", "Seconds", "Untrained, on validation", "Test accuracy")
+    print_row("Set", "Method", "Epochs", "Seconds", "Untrained, on validation", "Validation", "Test")
     for name in options.sets:
-        _, methods, _, seconds = SETS[name]
-        for method in options.methods or methods:
-            lines = train(name, method, 0, 4, options.work).metrics()
-            epochs = round(seconds / (lines[-2]["seconds"] - lines[-3]["seconds"]))
-            runs = [train(name, method, seed, epochs, options.work) for seed in range(options.seeds)]
-            scores, stages = [100 * run.accuracy() for run in runs], [run.result["stages"][0] for run in runs]
-            before = f"{100 * fmean(s['before'] for s in stages):.1f}" if stages[0]["before"] else ""
-            spread = f" ± {stdev(scores):.1f}" if len(scores) > 1 else ""
-            took = round(fmean(stage["work_seconds"] for stage in stages))
-            print_row(name, f"`{method}`", epochs, took, before, f"{fmean(scores):.1f}{spread}")
+        for method in options.methods or SETS[name][1]:
+            measure(name, method, options.seeds, options.work)
 
 
 if __name__ == "__main__":

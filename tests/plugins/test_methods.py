@@ -72,6 +72,14 @@ def test_dino(views):
     assert dino.dino_loss(student, teacher, 0.5, 0.2).item() == pytest.approx(expected)
 
 
+def test_dinos_centre_is_sinkhorn_knopp(views):
+    shares = (views[0] / 0.5).exp()
+    for _ in range(3):
+        shares = shares / shares.sum(0)
+        shares = shares / shares.sum(1, keepdim=True)
+    torch.testing.assert_close(((views[0] - dino.sinkhorn_centre(views[0], 0.5)) / 0.5).softmax(1), shares)
+
+
 def test_mae(views):
     errors = [
         (guess - (value - mean(patch)) / math.sqrt(variance(patch) + 1e-6)) ** 2

@@ -170,14 +170,17 @@ class Model(nn.Module):
 
 
 class Averaged[M: nn.Module](nn.Module):
-    """An exponential moving average (EMA) of a module, with its BatchNorm statistics."""
+    """An exponential moving average (EMA) of a module, with its BatchNorm statistics.
+
+    It normalises by those, unless `batch_statistics` has it use each batch's own during training.
+    """
 
     updates: Tensor
 
-    def __init__(self, module: M, decay: float) -> None:
+    def __init__(self, module: M, decay: float, batch_statistics: bool = False) -> None:
         super().__init__()
         self.module: M = copy.deepcopy(module).requires_grad_(False).eval()
-        self.decay = decay
+        self.decay, self.batch_statistics = decay, batch_statistics
         self.register_buffer("updates", torch.zeros(()))
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -185,7 +188,7 @@ class Averaged[M: nn.Module](nn.Module):
         return output
 
     def train(self, mode: bool = True) -> Self:
-        return super().train(False)
+        return super().train(mode and self.batch_statistics)
 
     @property
     def step_size(self) -> Tensor:

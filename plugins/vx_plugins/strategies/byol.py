@@ -22,13 +22,14 @@ class BYOL(vx.SelfSupervised):
         task: vx.Task,
         *,
         decay: vx.Fraction = 0.99,
-        hidden: vx.Count = 1024,
+        hidden: vx.Count = 512,
         projection: vx.Count = 128,
     ) -> None:
         super().__init__(model, task)
         self.projector = vx.mlp(model.width, hidden, projection)
         self.predictor = vx.mlp(projection, hidden, projection)
-        self.target, self.target_projector = vx.Averaged(model, decay), vx.Averaged(self.projector, decay)
+        self.target = vx.Averaged(model, decay, batch_statistics=True)
+        self.target_projector = vx.Averaged(self.projector, decay, batch_statistics=True)
 
     def forward(self, batch: vx.Batch) -> Tensor:
         predictions = self.predictor(self.projector(self.model.features(batch.images)))  # [2B, projection]

@@ -9,6 +9,7 @@ class DINO(vx.SelfSupervised):
     """Learn features without labels, by guessing from any crop how a moving average sorts the large ones.
 
     Caron et al., 2021: https://arxiv.org/abs/2104.14294. The stage's `augment` makes the two large crops.
+    The teacher's answers are centred by Sinkhorn-Knopp, as in DINOv2, since a running mean starts slowly.
 
     small_crops: How many further crops there are, at half the side.
     small_area: The least and the most of the image that one of those keeps.
@@ -18,14 +19,13 @@ class DINO(vx.SelfSupervised):
     """
 
     augment = vx.Augment(crop=(0.3, 1.0), flip=0.5, jitter=(0.4, 0.4, 0.2, 0.1), grayscale=0.2)
-    centre: Tensor
 
     def __init__(
         self,
         model: vx.Model,
         task: vx.Task,
         *,
-        small_crops: vx.Count = 4,
+        small_crops: vx.Count = 2,
         small_area: tuple[vx.Fraction, vx.Fraction] = (0.05, 0.3),
         prototypes: vx.Count = 512,
         temperatures: tuple[vx.Positive, vx.Positive] = (0.1, 0.04),
@@ -35,8 +35,8 @@ class DINO(vx.SelfSupervised):
         self.temperatures, self.head = temperatures, Head(model.width, prototypes)
         small = task.augment.model_copy(update={"crop": small_area, "size": max(8, task.view_size // 2)})
         self.views = [task.augment] * 2 + [small] * small_crops
-        self.teacher, self.teacher_head = vx.Averaged(model, decay), vx.Averaged(self.head, decay)
-        self.register_buffer("centre", torch.zeros(prototypes))
+        self.teacher = vx.Averaged(model, decay, batch_statistics=True)
+        self.teacher_head = vx.Averaged(self.head, decay, batch_statistics=True)
 
     def streams(self) -> list[vx.Stream]:
         return [vx.Stream(self.task.labeled + self.task.unlabeled, self.views)]
@@ -45,12 +45,9 @@ class DINO(vx.SelfSupervised):
         large, small = torch.cat(batch.views[:2]), torch.cat(batch.views[2:])
         student = self.head(torch.cat([self.model.features(large), self.model.features(small)]))
         teacher = self.teacher_head(self.teacher.module.features(large))  # [2B, prototypes]
+        centred = teacher - sinkhorn_centre(vx.gather(teacher), self.temperatures[1])
         by_view = -1, len(batch.labels)
-        loss = dino_loss(
-            student.unflatten(0, by_view), (teacher - self.centre).unflatten(0, by_view), *self.temperatures
-        )
-        self.centre.lerp_(vx.gather(teacher).mean(0), 0.1)
-        return loss
+        return dino_loss(student.unflatten(0, by_view), centred.unflatten(0, by_view), *self.temperatures)
 
     def after_step(self, progress: float) -> None:
         self.teacher.update(self.model, progress)
@@ -65,15 +62,28 @@ class Head(nn.Module):
 
     def __init__(self, width: int, prototypes: int) -> None:
         super().__init__()
-        self.projector, self.prototypes = vx.mlp(width, 512, 512, 128), nn.Linear(128, prototypes, bias=False)
+        self.projector = vx.mlp(width, 512, 128).append(nn.BatchNorm1d(128, affine=False))
+        self.prototypes = nn.Parameter(
+            torch.randn(prototypes, 128)
+        )  # Long, so that a step turns them little.
 
     def forward(self, features: Tensor) -> Tensor:
-        return cosines(self.projector(features), self.prototypes.weight)
+        return cosines(self.projector(features), self.prototypes)
 
 
 @vx.in_float32
 def cosines(rows: Tensor, others: Tensor) -> Tensor:
     return F.normalize(rows) @ F.normalize(others).T
+
+
+def sinkhorn_centre(scores: Tensor, temperature: float, rounds: int = 3) -> Tensor:
+    """What to subtract from scores [B, K], so that their softmax uses every prototype about as much."""
+    centre = scores.new_zeros(scores.shape[1])
+    answers = scores / temperature
+    for _ in range(rounds):
+        centre = centre + temperature * answers.logsumexp(0)
+        answers = ((scores - centre) / temperature).log_softmax(1)
+    return centre
 
 
 def dino_loss(

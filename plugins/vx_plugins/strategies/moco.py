@@ -1,5 +1,5 @@
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 import vx
@@ -8,11 +8,11 @@ import vx
 class MoCo(vx.SelfSupervised):
     """Learn features without labels, by picking each view's twin out of a queue of earlier images.
 
-    He et al., 2020: https://arxiv.org/abs/1911.05722, with a projection head and both views as queries. The
-    key network normalises by running statistics, so its batch needs no shuffling.
+    He et al., 2020: https://arxiv.org/abs/1911.05722, with both views as queries and, as in MoCo v3, a
+    head that ends in BatchNorm. The key network uses running statistics, so its batch needs no shuffling.
 
     temperature: What cosine similarities are divided by.
-    queue: How many earlier keys are negatives. It is cut to half of the images, so that few are their own.
+    queue: How many earlier keys are negatives. It is cut to about a tenth of the images, to keep them fresh.
     decay: The EMA decay: how much of the key network each step keeps.
     hidden: The width of the projection head's hidden layer.
     projection: The width of its output.
@@ -34,8 +34,9 @@ class MoCo(vx.SelfSupervised):
     ) -> None:
         super().__init__(model, task)
         self.temperature, self.projector = temperature, vx.mlp(model.width, hidden, projection)
+        self.projector.append(nn.BatchNorm1d(projection, affine=False))
         self.key_model, self.key_projector = vx.Averaged(model, decay), vx.Averaged(self.projector, decay)
-        length = min(queue, len(task.labeled + task.unlabeled) // 2)
+        length = min(queue, len(task.labeled + task.unlabeled) // 10 + 16)
         self.register_buffer("negatives", F.normalize(torch.randn(length, projection)))
 
     def forward(self, batch: vx.Batch) -> Tensor:

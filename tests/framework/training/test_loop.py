@@ -186,6 +186,11 @@ def test_averaged_weights_cover_batchnorm():
     assert averaged.module.running_mean.tolist() == pytest.approx([1, 1])
 
 
+def test_an_average_can_use_each_batchs_statistics_while_it_trains():
+    averaged, rows = vx.Averaged(nn.BatchNorm1d(2), 0.9, batch_statistics=True), torch.randn(50, 2) + 5
+    assert averaged.eval()(rows).mean() > 4 and averaged.train()(rows).mean().abs() < 1e-4
+
+
 def test_tensorboard(photos):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
