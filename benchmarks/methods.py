@@ -22,7 +22,7 @@ PHOTOGRAPHS = {
     "train.image_size": 24,
     "train.augment": {"crop": [0.5, 1.0], "flip": 0.5},
 }
-# Smaller views and milder colour changes than the recipe's. They learn sooner, and it ends higher.
+# Smaller views and milder colour changes than the recipe's. They suit a short run.
 SHORT = {
     "train.image_size": 32,
     "train.view_size": 16,
@@ -81,8 +81,10 @@ def percent(scores):
 
 
 def measure(name, method, seeds, work):
-    ends = {line["epoch"]: line["seconds"] for line in reversed(train(name, method, 0, 4, work).metrics())}
-    epochs = round(SETS[name][3] / ((ends[3] - ends[1]) / 2))
+    trial = train(name, method, 0, 4, work).metrics()
+    ends = {line["epoch"]: line["seconds"] for line in trial if line["stage"] == trial[0]["stage"]}
+    seconds_an_epoch = (ends[3] - ends[1]) / 2  # The first has the warm-up, and the last the validation.
+    epochs = round(SETS[name][3] / seconds_an_epoch)
     runs = [train(name, method, seed, epochs, work) for seed in range(seeds)]
     stages = [run.result["stages"] for run in runs]
     before = [each[0]["before"] for each in stages]

@@ -63,9 +63,8 @@ class Head(nn.Module):
     def __init__(self, width: int, prototypes: int) -> None:
         super().__init__()
         self.projector = vx.mlp(width, 512, 128).append(nn.BatchNorm1d(128, affine=False))
-        self.prototypes = nn.Parameter(
-            torch.randn(prototypes, 128)
-        )  # Long, so that a step turns them little.
+        # Long vectors, so that a step turns them little.
+        self.prototypes = nn.Parameter(torch.randn(prototypes, 128))
 
     def forward(self, features: Tensor) -> Tensor:
         return cosines(self.projector(features), self.prototypes)
