@@ -12,13 +12,11 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 import vx
+from flower_files import write_images
 from measuring import measure, print_row
 
-INPUTS = {"60 small": (60, 3, None), "120 of 12 MP": (120, 3, (4000, 3000)), "100 classes": (2000, 100, None)}
+INPUTS = {"60 small": (60, None, 3), "120 of 12 MP": (120, (4000, 3000), 3), "100 classes": (2000, None, 100)}
 RECIPE = """
 dataset = { name = "folder", root = "photos" }
 model = { name = "small_net", width = 16 }
@@ -48,20 +46,6 @@ STEPS = {
     "export": ("export runs/model", lambda: vx.export("runs/model", "other.onnx")),
     "report": ("report runs/model", lambda: vx.report("runs/model", out="r.html")),
 }
-
-
-def write_images(folder, count, classes, size):
-    grain = size and np.random.default_rng(0).integers(
-        0, 12, (*size[::-1], 3), np.uint8
-    )  # For a camera's 3 MB.
-    for number, path in enumerate(sorted(vx.data_dir().rglob("*.jpg"))[:count]):
-        target = folder / str(number % classes) / f"{number}.jpg"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if size:
-            pixels = np.asarray(Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR))
-            Image.fromarray(pixels.clip(0, 243) + grain).save(target, quality=92)
-        else:
-            shutil.copy(path, target)
 
 
 def time_both(title, command, call):

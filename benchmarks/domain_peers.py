@@ -12,13 +12,17 @@ from pathlib import Path
 import numpy as np
 
 
+def random_rows(total, count, seed):
+    return random.Random(seed).sample(range(total), count)
+
+
 def script(domain, cache, count=None, seed=0):
     """DINOv2-small's class token at 224 px, and scikit-learn's default logistic regression."""
     from sklearn.linear_model import LogisticRegression
 
     labels, tests = list(domain.labels("train").values()), list(domain.labels("test"))
     train, test = (_class_tokens(domain, part, cache) for part in ("train", "test"))
-    rows = random.Random(seed).sample(range(len(labels)), count or len(labels))
+    rows = random_rows(len(labels), count or len(labels), seed)
     fitted = LogisticRegression(max_iter=1000).fit(train[rows], [labels[row] for row in rows])
     return dict(zip(tests, fitted.predict(test), strict=True))
 

@@ -71,6 +71,12 @@ class Trials:
         subprocess.run(command, check=True)
         return domain.scores(json.loads((folder / "answers.json").read_text()))
 
+    def few_random(self, domain, seed, folder):
+        """The script's own labels."""
+        rows = domain.rows("train")
+        chosen = [rows[n] for n in domain_peers.random_rows(len(rows), sum(domain.rounds), seed)]
+        return judge(domain, train(domain, write_rows(folder / "labels.csv", chosen), folder))
+
     def few(self, domain, seed, folder):
         return judge(domain, train(domain, suggested(domain, domain.rounds, seed, folder), folder))
 
@@ -118,9 +124,10 @@ class Trials:
         return judge(domain, train(domain, domain.home / "train.csv", folder, normal=normal, recall=0.95))
 
 
-SEEDED = ("script_few", "few", "withheld", "rare")  # No seed enters vx's or the script's fit to all labels.
+# No seed enters vx's or the script's fit to all labels.
+SEEDED = ("script_few", "few_random", "few", "withheld", "rare")
 ONLY = {"recall": ("tiles", "xray", "leaves"), "rare": ("tiles", "xray", "leaves", "sketches", "food")}
-SCORED = ("script_few", "few", "script_all", "fastai", "autogluon", "all", "minutes")
+SCORED = ("script_few", "few_random", "few", "script_all", "fastai", "autogluon", "all", "minutes")
 
 
 def run_trials(options, home):

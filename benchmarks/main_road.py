@@ -9,10 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-import vx
+from flower_files import write_images
 from measuring import measure, print_row
 from vx.inference.devices import cpu_precision
 
@@ -27,20 +24,6 @@ images = datasets.ImageFolder("photos", prepare)
 with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=sys.argv[1] == "bfloat16"):
     features = [model(batch) for batch, _ in torch.utils.data.DataLoader(images, 16)]
 """
-
-
-def write_images(folder, count, size):
-    """Large ones get grain, for a camera's 3 MB."""
-    paths = sorted(vx.data_dir().glob("flower_photos/*/*.jpg"))
-    grain = size and np.random.default_rng(0).integers(0, 12, (*size[::-1], 3), np.uint8)
-    for path in paths[:: len(paths) // count][:count]:
-        target = folder / path.parent.name / path.name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if size:
-            pixels = np.asarray(Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR))
-            Image.fromarray(pixels.clip(0, 243) + grain).save(target, quality=92)
-        else:
-            shutil.copy(path, target)
 
 
 def time_steps(home, cache):
@@ -66,6 +49,7 @@ def time_steps(home, cache):
     seconds("export runs/recipe", is_cold=False)
     quick = {
         "A second `suggest`": "suggest photos --layout flat --count 15 --labels labels.csv",
+        "`predict` on the run's own images": "predict runs/recipe photos --out answers.csv",
         "`init`": "init photos --out other.toml",
         "`check`": "check recipe.toml",
         "`predict`, one image": "predict runs/recipe one",

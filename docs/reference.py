@@ -40,7 +40,10 @@ def plugins():
             text, options = show.describe(registry, f"vx-framework/{name}")
             yield f"### {kind}/{name}\n\n{text}"
             if options:
-                rows = [(code(option), code(default), meaning) for option, _, default, meaning in options]
+                rows = [
+                    (code(o.name), "Required" if o.default is None else code(o.default), o.help)
+                    for o in options
+                ]
                 yield table(("Option", "Default", "Meaning"), rows)
 
 

@@ -36,7 +36,7 @@ from vx.data.store import Store
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 keys = [f"{number:032}" for number in range(60)]
-store = Store("pixels", "test", np.dtype([("value", int)]), keys)
+store = Store("pixels", "test", np.dtype([("value", int)]))
 store.add(((key, (int(key),)) for key in keys), per_shard=1)
 print(store.read(keys, "value").sum())
 """

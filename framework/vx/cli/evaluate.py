@@ -40,8 +40,9 @@ def evaluate(run: Path, folder: Path | None, as_json: bool, **options: Any) -> N
     if as_json:
         print_json(found.as_json())
         return
-    titles = {"folder": "Accuracy", "cross_validation": "The run's cross-validated estimate"}
-    title, scores = titles.get(found.split, f"{found.split.title()} accuracy"), found.scores
+    scores = found.scores
+    titles = {"folder": scores.measure.title(), "cross_validation": "The run's cross-validated estimate"}
+    title = titles.get(found.split, f"{found.split.title()} {scores.measure}")
     if found.scored_by == "knn":
         title += " by kNN"
     if found.unseen:

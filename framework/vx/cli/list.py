@@ -1,17 +1,16 @@
 """`vx list`."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
 from vx.cli.options import PATH, json_option, percent, print_json
 from vx.components.registry import REGISTRIES
 from vx.console import duration, note, print_table
-from vx.errors import UserError
 from vx.recipe.bundled import bundled_recipes, describe
-from vx.runs.folder import RUNS, Run, find_runs
-from vx.runs.results import SCORED
+from vx.runs.folder import RUNS
+from vx.runs.listing import ListedRun, list_runs
 
 
 @click.group("list")
@@ -60,28 +59,17 @@ def recipes(as_json: bool) -> None:
 @json_option
 def runs(folder: Path, as_json: bool) -> None:
     """The runs in FOLDER (default: runs)."""
-    rows = [_describe_run(run) for run in find_runs(folder)]
+    rows = list_runs(folder)
     if as_json:
-        print_json(rows)
+        print_json([asdict(row) for row in rows])
     elif rows:
-        print_table(("Run", "Status", "Validation", "Test", "Time"), map(_run_cells, rows))
+        print_table(("Run", "Status", "Validation", "Test", "Time"), map(_cells, rows))
     else:
         note(f"There are no runs in {folder}. Start one with: vx run quickstart")
 
 
-def _describe_run(run: Run) -> dict[str, Any]:
-    row = {"folder": str(run.folder), "status": "unfinished", **dict.fromkeys((*SCORED, "seconds"))}
-    if not run.finished:
-        return row
-    try:
-        scores = {split: run.accuracy(split) for split in SCORED}
-    except UserError:
-        return row | {"status": "unreadable"}
-    return {**row, **scores, "status": "finished", "seconds": run.read_result().seconds}
-
-
-def _run_cells(row: dict[str, Any]) -> list[str]:
-    estimate = percent(row["cross_validation"])
-    validation = f"{estimate} (cross-validated)" if estimate else percent(row["validation"])
-    time = "" if row["seconds"] is None else duration(row["seconds"])
-    return [row["folder"], row["status"], validation, percent(row["test"]), time]
+def _cells(run: ListedRun) -> list[str]:
+    estimate = percent(run.cross_validation)
+    validation = f"{estimate} (cross-validated)" if estimate else percent(run.validation)
+    time = "" if run.seconds is None else duration(run.seconds)
+    return [run.folder, run.status, validation, percent(run.test), time]

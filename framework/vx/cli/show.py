@@ -20,8 +20,12 @@ def show(name: str) -> None:
         return
     text, options = describe(*find_component(name))
     click.echo(click.wrap_text(plain(text), preserve_paragraphs=True))
-    for option, kind, default, help_text in options:
-        value = {"required": " (required)", "": ""}.get(default, f" = {default}")
-        click.echo(wrapped(f"\n{option}: {kind}{value}"))
-        if help_text:
-            click.echo(click.wrap_text(plain(help_text), initial_indent="    ", subsequent_indent="    "))
+    for option in options:
+        title = f"{option.name}: {option.kind}"
+        if option.default is None:
+            title += " (required)"
+        elif option.default:
+            title += f" = {option.default}"
+        click.echo(wrapped(f"\n{title}"))
+        if option.help:
+            click.echo(click.wrap_text(plain(option.help), initial_indent="    ", subsequent_indent="    "))

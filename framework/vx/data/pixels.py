@@ -52,7 +52,7 @@ class PixelCache:
         if self.reads_files:
             note(f"At {size} px, the images exceed the cache's budget (VX_CACHE_GB), so they are streamed.")
         kept = {} if self.reads_files else self._sides
-        self._store = Store("pixels", digest(size, kept, pixel_range), _row(kept), self._sources)
+        self._store = Store("pixels", digest(size, kept, pixel_range), _row(kept))
         failures = self._fill(list(kept.values()))
         outcomes = {s: failures.get(key, key) if isinstance(key, str) else key for s, key in hashes.items()}
         self.keys = {sample: key for sample, key in outcomes.items() if isinstance(key, str)}

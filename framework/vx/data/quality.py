@@ -23,7 +23,7 @@ def dark_and_blurred(
     keys: Mapping[Sample, str], pixel_range: PixelRange
 ) -> tuple[list[Sample], list[Sample]]:
     """`keys` are the content hashes of readable images. The worst come first."""
-    store = Store("pixels", digest("quality", SIDE, pixel_range), ROW, keys.values())
+    store = Store("pixels", digest("quality", SIDE, pixel_range), ROW)
     missing = {key: sample.source for sample, key in keys.items() if key not in store}
     decoder = Decoder(SIDE, pixel_range)
 

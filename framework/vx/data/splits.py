@@ -13,6 +13,7 @@ from vx.recipe.schema import Split
 from vx.targets.target import Target
 
 HELD_OUT = ("test", "validation")
+MOST_OF_UNAIDED = 0.6  # The share of them that may be held out to make up for labels taken from guesses.
 
 
 @dataclass
@@ -103,10 +104,17 @@ def classes_by_group(
 
 
 def _hold_out(splits: Splits, target: Target, shares: Mapping[str, float], seed: int) -> None:
+    """A label that was taken from a model's guess would flatter the score, so it only trains."""
     labelled, splits.parts["train"] = splits.parts["train"], []
-    dealt = deal(classes_by_group(labelled, splits.groups, target), shares, seed)
+    unaided = [sample for sample in labelled if sample.own_label is not None]
+    if unaided and any(shares.values()):
+        factor = max(1, min(len(labelled) / len(unaided), MOST_OF_UNAIDED / sum(shares.values())))
+        shares = {name: share * factor for name, share in shares.items()}
+    dealt = deal(classes_by_group(unaided, splits.groups, target), shares, seed)
     for sample in labelled:
-        splits.parts[dealt[splits.groups[sample]]].append(sample)
+        splits.parts["train" if sample.own_label is None else dealt[splits.groups[sample]]].append(sample)
+    if any(shares.values()) and (aided := len(labelled) - len(unaided)):
+        splits.notes.append(f"{plural(aided, 'label')} came from a model's guesses, and can't be held out.")
     _drop_leaks(splits)
     scored = splits.parts["test" if shares["test"] else "validation"]
     if any(shares.values()) and (unscored := _classes_of(labelled, target) - _classes_of(scored, target)):

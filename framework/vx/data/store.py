@@ -32,23 +32,28 @@ OPEN_FILES = 10_000
 class Store:
     seconds_adding = 0.0  # In this process, making the rows included. Comparisons leave that time out.
 
-    def __init__(self, kind: str, name: str, row: np.dtype[Any], wanted: Iterable[str]) -> None:
-        """Open the shards that hold any of the `wanted` keys."""
+    def __init__(self, kind: str, name: str, row: np.dtype[Any]) -> None:
         self.row = row
         self._folder = cache_dir() / kind / f"v{VERSION}-{name}"
         self._places: dict[str, tuple[NDArray[Any], int]] = {}
         self._shards: dict[Path, mmap.mmap] = {}
         self._touched = 0
-        missing = set(wanted)
+        self._unopened: dict[str, Path] = {}
         for shard in sorted(self._folder.glob("*.rows")):
-            with suppress(OSError, ValueError):  # Evicted just now, or cut short: its rows are made again.
-                keys = self._keys(shard)
-                if not missing.isdisjoint(keys) and self._is_whole(shard):
-                    self._map(shard, keys)
-                    missing.difference_update(keys)
-                    shard.touch()
+            with suppress(OSError):  # Evicted just now.
+                self._unopened.update(dict.fromkeys(self._keys(shard), shard))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._places or self._unopened)
 
     def __contains__(self, key: str) -> bool:
+        """Ask this before reading a key. It opens and checks the shard."""
+        if key not in self._places and (shard := self._unopened.pop(key, None)):
+            with suppress(OSError, ValueError):  # Evicted, or cut short: its rows are made again.
+                if self._is_whole(shard):
+                    self._map(shard, self._keys(shard))
+                    shard.touch()
         return key in self._places
 
     def read(self, keys: Sequence[str], field: str) -> NDArray[Any]:

@@ -1,7 +1,8 @@
 """The one way from images to features."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import batched, chain, islice, tee
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ import numpy as np
 from vx.arrays import Floats
 from vx.console import progress
 from vx.data.dataset import Pixels
-from vx.data.decode import Decoder, Source
+from vx.data.decode import MAX_BYTES, Decoder, Source
 from vx.data.depth import PixelRange
-from vx.data.hashes import digest
+from vx.data.hashes import digest, hash_file
 from vx.data.pixels import PixelCache
 from vx.data.store import Store
 from vx.errors import Unreadable
@@ -19,6 +20,7 @@ from vx.inference.feeding import Faults, Feeder, one_by_one
 from vx.inference.runtime import Runtime
 
 READ_TOGETHER = 32  # A streamed dataset's files are decoded side by side only within one reading.
+WINDOW = 256  # The most batches that are read ahead, in search of images that the cache lacks.
 
 
 class Encoder:
@@ -34,7 +36,7 @@ class Encoder:
         if self.runtime.name is None:
             none = np.zeros((0, self.width), np.float32)
             return np.concatenate([none, *self.runtime.run(self.batches(pixels, keys))])
-        store = self._open_cache(keys, pixels.pixel_range)
+        store = self._open_cache(pixels.pixel_range)
         missing = [key for key in dict.fromkeys(keys) if key not in store]
         rows = chain.from_iterable(self.runtime.run(self.batches(pixels, missing)))
         _fill(store, zip(missing, rows, strict=True), len(missing))
@@ -42,7 +44,7 @@ class Encoder:
 
     def features_of_files(self, files: dict[str, Path]) -> dict[str, Floats | Unreadable]:
         """By content hash. Only files that the cache lacks are opened, and their pixels aren't kept."""
-        store, failures = self._open_cache(files, self.pixel_range), dict[str, Floats | Unreadable]()
+        store, failures = self._open_cache(self.pixel_range), dict[str, Floats | Unreadable]()
         missing = [key for key in files if key not in store]
 
         def rows() -> Iterator[tuple[str, Floats]]:
@@ -58,8 +60,28 @@ class Encoder:
         return failures | dict(zip(read, store.read(read, "features"), strict=True))
 
     def stream(self, sources: Iterable[Source]) -> Iterator[tuple[Faults, Floats | None]]:
-        """Batches of images, and the features of those that are readable."""
-        return self._feeder.feed(self.runtime.run, ((source, None) for source in sources))
+        """Batches of images, and the features of those that are readable. It adds nothing to the cache."""
+        if self.runtime.name is None or (store := self._open_cache(self.pixel_range)).is_empty:
+            yield from self._feeder.feed(self.runtime.run, ((source, None) for source in sources))
+            return
+        rest, window = iter(sources), WINDOW * self.runtime.batch_size
+        for first in rest:
+            yield from self._stream_beside(store, chain([first], islice(rest, window - 1)))
+
+    def _stream_beside(
+        self, store: Store, sources: Iterable[Source]
+    ) -> Iterator[tuple[Faults, Floats | None]]:
+        every, lacking = tee((source, _cached(source, store)) for source in sources)
+        fed = self._feeder.feed(self.runtime.run, ((source, None) for source, key in lacking if key is None))
+        fresh = one_by_one(fed)
+        outcomes = (
+            next(fresh) if key is None else (source, store.read([key], "features")[0])
+            for source, key in every
+        )
+        for batch in batched(outcomes, self.runtime.batch_size, strict=False):
+            rows = [row for _, row in batch if not isinstance(row, Unreadable)]
+            faults = [(source, why if isinstance(why, Unreadable) else None) for source, why in batch]
+            yield faults, np.stack(rows) if rows else None
 
     def batches(self, pixels: PixelCache, keys: Sequence[str]) -> Iterator[Pixels]:
         step = self.runtime.batch_size
@@ -67,9 +89,18 @@ class Encoder:
         for read in pixels.read_each((keys[i : i + count] for i in range(0, len(keys), count)), "clean"):
             yield from (read[i : i + step] for i in range(0, len(read), step))
 
-    def _open_cache(self, keys: Iterable[str], pixel_range: PixelRange) -> Store:
+    def _open_cache(self, pixel_range: PixelRange) -> Store:
         row = np.dtype([("features", np.float32, (self.width,))])
-        return Store("embeddings", digest(self.runtime.name, pixel_range), row, keys)
+        return Store("embeddings", digest(self.runtime.name, pixel_range), row)
+
+
+def _cached(source: Source, store: Store) -> str | None:
+    """The key of a file that the store has. Decoding reports any fault."""
+    with suppress(OSError, Unreadable):
+        if isinstance(source, Path) and source.is_file() and source.stat().st_size <= MAX_BYTES:
+            key = hash_file(source)
+            return key if key in store else None
+    return None
 
 
 def _fill(store: Store, rows: Iterable[tuple[str, Floats]], total: int) -> None:

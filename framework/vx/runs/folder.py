@@ -117,10 +117,3 @@ def open_run(path: str | os.PathLike[str]) -> Run:
     """The run in a folder, or the one that a model file lies in."""
     given = Path(path).expanduser()
     return Run(given.parent if given.is_file() else given)
-
-
-def find_runs(folder: Path) -> list[Run]:
-    """The runs in a folder and up to two levels below it, oldest first."""
-    recipes = [path for depth in range(4) for path in folder.glob("*/" * depth + "recipe.toml")]
-    runs = [Run(path.parent) for path in sorted(recipes, key=lambda path: path.stat().st_mtime)]
-    return [run for run in runs if run.started]

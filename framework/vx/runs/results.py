@@ -73,9 +73,10 @@ class RunResult:
         return {split: scores for split in SCORED if (scores := getattr(self, split))}
 
     def title(self, split: str) -> str:
+        measure = self.scores()[split].measure
         if split == "cross_validation":
-            return "Estimated accuracy"
-        return f"{split.title()} {'kNN accuracy' if self.scored_by == 'knn' else 'accuracy'}"
+            return f"Estimated {measure}"
+        return f"{split.title()} {'kNN ' if self.scored_by == 'knn' else ''}{measure}"
 
     def describe_costs(self) -> list[str]:
         return [f"{cost.describe('The teacher' if n else 'The model')}." for n, cost in enumerate(self.costs)]

@@ -1,7 +1,7 @@
 """Measuring a round of pseudo-labels, and putting it in words."""
 
 from operator import eq
-from typing import Any
+from typing import TypedDict
 
 from torch import Tensor
 
@@ -9,8 +9,16 @@ from vx.errors import some
 from vx.targets.target import Target
 
 
-def measure_round(labels: Tensor, truth: Tensor, target: Target) -> dict[str, Any]:
-    """Counts of a round of pseudo-labels, and their precision where the true classes are known."""
+class Round(TypedDict):
+    """`pseudo_labels` in a line of metrics.jsonl."""
+
+    count: int
+    of: int
+    by_class: dict[str, int]
+    precision: float | None  # Where the true classes are known.
+
+
+def measure_round(labels: Tensor, truth: Tensor, target: Target) -> Round:
     kept = target.is_labeled(labels)
     checked = kept & target.is_labeled(truth)
     right = sum(map(eq, target.decode(labels[checked]), target.decode(truth[checked]), strict=True))
@@ -22,7 +30,7 @@ def measure_round(labels: Tensor, truth: Tensor, target: Target) -> dict[str, An
     }
 
 
-def describe_round(found: dict[str, Any]) -> str:
+def describe_round(found: Round) -> str:
     if not found["count"]:
         return f"No pseudo-labels: none of {found['of']} images passed the threshold."
     right = "" if found["precision"] is None else f", {found['precision']:.1%} right"

@@ -24,6 +24,13 @@ class FinishedStage:
 
 
 @dataclass(frozen=True)
+class Checkpoint:
+    trainer: dict[str, Any]  # The state dicts, which only the learner reads.
+    lines: list[Line]
+    work_seconds: float = 0
+
+
+@dataclass(frozen=True)
 class StageFolder:
     path: Path
 
@@ -50,7 +57,7 @@ class StageFolder:
     def write_model(self, name: str, saved: Saved) -> None:
         write_model(self.path / f"{name}.safetensors", *saved)
 
-    def read_checkpoint(self) -> dict[str, Any] | None:
+    def read_checkpoint(self) -> Checkpoint | None:
         path = self.path / "checkpoint.pt"
         if not path.exists():
             return None
@@ -58,14 +65,13 @@ class StageFolder:
             with zipfile.ZipFile(path) as archive:  # torch.load doesn't look at the checksums.
                 if archive.testzip():
                     raise zipfile.BadZipFile
-            state: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
+            return Checkpoint(**torch.load(path, "cpu", weights_only=True))
         except Exception:  # Each kind of damage raises its own.
             note(f"{path} is damaged. Training that stage from its start.", "yellow")
             return None
-        return state
 
-    def write_checkpoint(self, state: dict[str, Any]) -> None:
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
         buffer = io.BytesIO()  # Writing to a file itself, torch.save hides a full disk behind another error.
-        torch.save(state, buffer)
+        torch.save(vars(checkpoint), buffer)
         with atomic(self.path / "checkpoint.pt") as file:
             file.write(buffer.getbuffer())

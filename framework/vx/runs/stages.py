@@ -12,7 +12,7 @@ from vx.runs.model_file import Saved
 from vx.runs.results import StageSummary
 from vx.runs.rounds import measure_round
 from vx.runs.setup import Setup
-from vx.runs.stage_folder import FinishedStage, StageFolder
+from vx.runs.stage_folder import Checkpoint, FinishedStage, StageFolder
 
 SAVING_SHARE = 0.04  # The most time that checkpoints may take. Quick epochs share one.
 COLLAPSED = 1e-4
@@ -22,11 +22,11 @@ def train_stage(setup: Setup, folder: StageFolder, journal: Journal) -> Finished
     name, learner, writes = setup.stage.name, setup.learner, processes.rank() == 0
     began = _work_clock()
     checkpoint = processes.on_first(folder.read_checkpoint)
-    learner.begin(checkpoint and checkpoint["trainer"])
+    learner.begin(checkpoint.trainer if checkpoint else None)
     state, next_save, saved_best = learner.state, 0.0, None
     if checkpoint:
-        journal.restore(checkpoint["lines"])
-        began -= checkpoint.get("work_seconds", 0)
+        journal.restore(checkpoint.lines)
+        began -= checkpoint.work_seconds
         note(f"  Resuming after epoch {state.epoch}.")
     with progress(name, learner.epochs, state.epoch) as advance:
         for line in learner.learn(advance):
@@ -38,9 +38,8 @@ def train_stage(setup: Setup, folder: StageFolder, journal: Journal) -> Finished
                 if state.best_weights and saved_best != state.best_epoch:
                     folder.write_model("best", Saved(setup.card, state.best_weights))
                     saved_best = state.best_epoch
-                lines, seconds = journal.of(name), _work_clock() - began
                 folder.write_checkpoint(
-                    {"trainer": learner.checkpoint(), "lines": lines, "work_seconds": seconds}
+                    Checkpoint(learner.checkpoint(), journal.of(name), _work_clock() - began)
                 )
                 journal.save_if_free()
                 next_save = now + (time.monotonic() - now) / SAVING_SHARE

@@ -192,6 +192,11 @@ class Scores:
         return self.per_class[self.largest_class].images / self.images
 
     @property
+    def measure(self) -> str:
+        """The word for it in a title."""
+        return "scores" if self.tags else "accuracy"
+
+    @property
     def sample(self) -> str:
         return (
             f"{self.images} images"
@@ -230,7 +235,7 @@ class Scores:
                 f"{name}: {value:.3f} (95% interval {low:.3f} to {high:.3f}; chance {chance:.3f})"
                 for name, value, (low, high), chance in self.tags.figures()
             ]
-            first = f"{title.replace('accuracy', 'scores').replace('Accuracy', 'Scores')}, on {self.sample}"
+            first = f"{title}, on {self.sample}"
             return "\n  ".join([first, *figures, *self.remarks(), *self.warnings(), *self.advice])
         low, high = self.interval
         balanced = f"Balanced accuracy, with every class counting the same: {self.balanced_accuracy:.1%}"

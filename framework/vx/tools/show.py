@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -14,6 +15,14 @@ from vx.errors import UserError, did_you_mean
 from vx.recipe.toml import as_toml
 
 TYPE_NAMES = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
+
+
+@dataclass(frozen=True)
+class ShownOption:
+    name: str
+    kind: str
+    default: str | None  # As TOML, or blank if it is unset. None if the option is required.
+    help: str
 
 
 def find_component(name: str) -> tuple[Registry, str]:
@@ -30,18 +39,18 @@ def find_component(name: str) -> tuple[Registry, str]:
     raise UserError(f"'{name}' doesn't name one component. {close}")
 
 
-def describe(registry: Registry, name: str) -> tuple[str, list[tuple[str, str, str, str]]]:
-    """A component's docstring, and its options as (name, type, default, help)."""
+def describe(registry: Registry, name: str) -> tuple[str, list[ShownOption]]:
+    """A component's docstring, and its options."""
     factory = registry.load(name)
     options = options_of(factory)
     text = inspect.getdoc(factory) or ""
     for option in options:
         text = re.sub(rf"^\s*{option.name}: .*$", "", text, flags=re.MULTILINE)
     rows = [
-        (
+        ShownOption(
             option.name,
             _kind_of(option),
-            "required" if option.required else _describe_default(option.default),
+            None if option.required else _describe_default(option.default),
             option.help,
         )
         for option in options

@@ -37,6 +37,18 @@ def random_dataset(draw, things):
     return samples
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_taken_from_guesses_are_never_held_out_and_more_of_the_others_are(seed):
+    samples = [
+        vx.Sample(str(n), np.asarray(scene(n, (24, 24))), "ab"[n % 2], str(n // 2), None if n < 121 else "")
+        for n in range(300)
+    ]
+    parts = split(samples, seed, validation=0.2, test=0, find_groups=False)
+    held = {int(name) for name, part in parts.items() if part == "validation"}
+    assert max(held) < 121 and 40 < len(held) < 80
+    assert parts.get("121") == (None if 120 in held else "train")  # It is in a group with an unaided one.
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_no_group_or_copy_is_on_two_sides_whatever_the_order(seed):
     draw = random.Random(seed)

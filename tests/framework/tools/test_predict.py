@@ -1,7 +1,7 @@
 import json
 import shutil
 from collections import Counter
-from itertools import count, islice
+from itertools import chain, count, islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from PIL import Image
 
 import vx
 from helpers import cli, picture, read_csv, tiny_recipe, write_photos
+from vx.data.decode import Decoder
 from vx.runs.model_file import read_model, write_model
 
 
@@ -60,6 +61,20 @@ def test_formats_top_k_and_min_confidence(trained, photos):
 def test_answers_stream_from_an_endless_source(trained):
     endless = (picture(1, seed) for seed in count())
     assert {answer.label for answer in islice(vx.load(trained).stream(endless), 5)} == {"green"}
+
+
+def test_cached_images_are_not_decoded_again_and_get_the_same_answers(trained, photos, monkeypatch):
+    Path("bad.png").write_text("no image")
+    paths = sorted(photos.glob("*/*"))
+    inputs = [*paths[:30], Path("bad.png"), Image.open(paths[0]), *paths[30:]]
+    expected = vx.load(trained).predict(inputs, probabilities=True)
+    vx.embed(trained, paths[::2])
+    decoded, decode = [], Decoder.__call__
+    monkeypatch.setattr(Decoder, "__call__", lambda self, s, **o: decoded.append(s) or decode(self, s, **o))
+    assert vx.load(trained).predict(inputs, probabilities=True) == expected
+    assert {each for each in decoded if isinstance(each, Path)} == {Path("bad.png"), *paths[1::2]}
+    endless = chain([paths[1]], repeat(paths[0]))
+    assert next(vx.load(trained).stream(endless)).label == expected[1].label
 
 
 def test_mistakes_keep_an_earlier_file(trained, encoder, photos):
