@@ -82,3 +82,19 @@ def test_folding_leaves_a_transformer_few_small_steps_and_changes_no_feature():
     found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, as_input(pixels))[0]
     expected = model.features(torch.from_numpy(as_input(pixels)["images"]))
     assert found == pytest.approx(expected.detach().numpy(), abs=1e-4)
+
+
+def test_a_transformers_first_steps_compute_in_float_but_are_stored_as_bytes():
+    torch.manual_seed(0)
+    model = vx.Model(VisionTransformer(16, 8, num_classes=0, embed_dim=32, depth=3, num_heads=2), 32, 2)
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 16, 16, 3), np.uint8)
+    expected = model.features(torch.from_numpy(as_input(pixels)["images"])).detach().numpy()
+    graph = quantising.quantised_backbone(model, pixels)
+    made_by = {name: node.op_type for node in graph.graph.node for name in node.output}
+    steps = [node for node in graph.graph.node if node.op_type in ("Conv", "Gemm")]
+    assert [made_by[node.input[1]] for node in steps] == ["Mul"] * 2 + ["DequantizeLinear"] * 11
+    assert all(
+        tensor.data_type == tensor.INT8 for tensor in graph.graph.initializer if len(tensor.raw_data) > 1000
+    )
+    found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, as_input(pixels))[0]
+    assert np.linalg.norm(found - expected) < 0.05 * np.linalg.norm(expected)
