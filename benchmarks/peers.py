@@ -17,6 +17,8 @@ from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, models
 from torchvision import transforms as T
 
+from vx.inference.hardware import choose_hardware
+
 DATA = Path(os.environ["VX_DATA"]).absolute()
 CIFAR = {"mean": (0.4914, 0.4822, 0.4465), "std": (0.2023, 0.1994, 0.2010)}
 
@@ -33,9 +35,10 @@ class Peer:
     def steps(self, device, tuned=False):
         """Train for an epoch, and yield the number of images in each step.
 
-        `tuned` adds the two lines that most speed such a script up: bfloat16 autocast and channels-last.
+        `tuned` adds the two lines that most speed such a script up: channels-last, and bfloat16 if fast.
         """
         layout = torch.channels_last if tuned else torch.contiguous_format
+        is_mixed = tuned and choose_hardware(device).precision == "bfloat16"
         self.network.to(device, memory_format=layout).train()
         for batch, labels in self.loader:
             views = [
@@ -43,7 +46,7 @@ class Peer:
                 for view in (batch if isinstance(batch, list) else [batch])
             ]
             self.optimizer.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=tuned):
+            with torch.autocast(device, torch.bfloat16, enabled=is_mixed):
                 loss = self.loss(views, labels.to(device))
             loss.backward()
             self.optimizer.step()

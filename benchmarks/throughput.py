@@ -108,7 +108,7 @@ def matrix_rate(device, precision):
 
 
 def compare(jobs, device, precision, turns):
-    titles = ("Peer", "Peer with bfloat16 and channels-last", "vx", "Over the peer", "Over that one")
+    titles = ("Peer", "The peer, tuned", "vx", "Over the peer", "Over that one")
     print_row("Images a second", *titles, "Of a matrix product")
     print_row(*["---"] * 7)
     for job in jobs:

@@ -41,3 +41,14 @@ def test_augmentations(name):
 @pytest.mark.parametrize("name", vx.loggers.names())
 def test_loggers(name):
     vx.testing.check_logger(name, **OPTIONS.get(name, {}))
+
+
+def test_a_semi_supervised_method_needs_only_its_rule():
+    @vx.strategies.register("sure")
+    class Sure(vx.SemiSupervised):
+        """Every guess counts by its confidence."""
+
+        def consistency(self, probabilities, logits, positions):
+            return self.pseudo_loss(probabilities, logits, positions, probabilities.amax(1))
+
+    vx.testing.check_strategy("sure")

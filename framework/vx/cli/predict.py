@@ -20,7 +20,7 @@ from vx.cli.options import (
     precision_option,
     run_argument,
 )
-from vx.console import plain
+from vx.console import note, plain
 from vx.errors import UserError
 from vx.inference.sharing import is_first, shared_out
 from vx.outputs import Output
@@ -89,6 +89,8 @@ def predict(
         answers = copying(answers, sorter)
     with output.open("w") if output else nullcontext(sys.stdout) as file:
         write_predictions(file, answers, form, classifier.classes, top_k, probabilities)
+    if sorter:
+        note(sorter.describe())
     if out:
         click.echo(plain(out))
 

@@ -79,6 +79,8 @@ def print_summary(run: Run) -> None:
         click.echo("No score: no labelled images were held out.")
     elif result.scored_by == "head" and any(stage.used_unlabeled for stage in result.stages):
         click.echo("Did the unlabelled images help? Ask with:")
-        click.echo(plain(f"  {command_line('compare', run.folder, '--without-unlabeled')}"))
+        files = click.get_current_context().find_root().params["plugins"]
+        plugins = [word for file in files for word in ("--plugin", file)]
+        click.echo(plain(f"  {command_line(*plugins, 'compare', run.folder, '--without-unlabeled')}"))
     click.echo(plain(f"Finished in {duration(result.seconds)}. Results are in {run.folder}"))
     click.echo(plain(f"Report: {run.folder / 'report.html'}"))

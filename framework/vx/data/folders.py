@@ -139,6 +139,8 @@ def _fill(
         cells = sheet.entry(sample) if sheet and sheet.own_columns and sample in sheet.rows else None
         if cells:
             entry = replace(entry, unaided=cells.unaided, is_reviewed=cells.review == KEPT)
+        if sheet and sample in sheet.predicted:
+            entry = replace(entry, unaided="")
         if cells and cells.review == EXCLUDED:
             excluded.append(entry)
         elif entry.label:

@@ -10,6 +10,7 @@ from vx.data.dataset import Sample, clean
 from vx.data.entries import REVIEW, REVIEWS, SOURCE, Entry, is_a_source
 from vx.data.finder import FileFinder
 from vx.data.layouts import SPLIT_NAMES
+from vx.data.slips import describe_slips
 from vx.data.table import (
     GROUP_TITLE,
     GROUP_WORDS,
@@ -21,7 +22,7 @@ from vx.data.table import (
     read_table,
 )
 from vx.data.tagging import SETTING, are_several, look_like_tags
-from vx.errors import UserError, did_you_mean, some
+from vx.errors import UserError, did_you_mean, plural, some
 from vx.targets.tags import NO_TAGS, join_tags, split_tags
 
 NO_CLASS_TITLES = ("unlabeled", "unlabelled")
@@ -44,6 +45,7 @@ class Sheet:
     labels: dict[Sample, str] = field(default_factory=dict)
     groups: dict[Sample, str] = field(default_factory=dict)
     splits: dict[Sample, str] = field(default_factory=dict)
+    predicted: set[Sample] = field(default_factory=set)  # Labelled by `vx predict`, with a confidence.
     notes: list[str] = field(default_factory=list)
 
     def entry(self, sample: Sample) -> Entry:
@@ -88,7 +90,11 @@ def read_sheet(
         sheet.notes.append(f"{path.name} has no label column. If one holds the classes, {CHOOSE}.")
     unused = [table.title(c) for c in others if c not in (groups, split, *columns) and table.title(c)]
     if unused and len(columns) == 1 and not _no_answer(sheet):
-        hint = " If one names patients or the like, give it as --groups." if groups is None else ""
+        hint = (
+            " If one says which patient or part an image shows, give it as --groups."
+            if groups is None
+            else ""
+        )
         sheet.notes.append(
             f"Labels come from the column '{table.title(columns[0])}'. Not used: {some(unused, 10)}.{hint}"
         )
@@ -237,6 +243,8 @@ def _fill(sheet: Sheet, finder: FileFinder) -> None:
         found = finder.find(file)
         if len(found) == 1:
             problem = _enter(sheet, found[0], row, classes, group) or _misspelt(spellings, classes, row)
+            if no_answer and sheet.label_columns == [1] and classes and row[2]:  # As in PREDICTION_TITLES.
+                sheet.predicted.add(found[0])
         elif len(found) > 1:
             problem = (
                 f"'{file}' could be {found[0].name} or {found[1].name}. Give its path."
@@ -256,6 +264,12 @@ def _fill(sheet: Sheet, finder: FileFinder) -> None:
         sheet.notes.append(
             f"{unanswered} predictions of '{no_answer}' in {table.path.name} count as unlabelled."
         )
+    if sheet.predicted:
+        sheet.notes.append(
+            f"{plural(len(sheet.predicted), 'label')} in {table.path.name} came from a model, and can train "
+            "but not judge one. Clear the confidence beside those that you have checked."
+        )
+    sheet.notes += describe_slips(sheet.labels.values())
 
 
 def _enter(sheet: Sheet, sample: Sample, row: Row, classes: list[str], group: str) -> str:
@@ -286,5 +300,5 @@ def _misspelt(spellings: dict[str, tuple[str, int]], classes: list[str], row: Ro
     for label in classes:
         first, line = spellings.setdefault(loosely(label), (label, row.line))
         if first != label:
-            return f"'{label}' is '{first}' on line {line}. Spell them alike."
+            return f"it has '{label}', but line {line} has '{first}'. Spell them alike."
     return ""

@@ -21,6 +21,7 @@ JUNK_FOLDERS = {
 }
 JUNK_FILES = {"thumbs.db", "desktop.ini", "license", "license.txt", "readme.md", "readme.txt"}
 
+SORTED_MARK = ".vx-sorted"  # A file in a folder of copies that `vx predict` made among the originals.
 PREVIEW_MARK = "vx preview"  # In a text chunk, right after the header of the PNG file.
 
 Parts = tuple[str, ...]
@@ -56,7 +57,9 @@ class Scanner:
             entries = sorted(os.scandir(folder), key=lambda entry: natural(entry.name))
         except OSError as error:
             raise UserError(f"Can't read the folder {folder}: {error.strerror}.") from error
-        if parts and {"recipe.toml", "splits.csv"} <= {entry.name for entry in entries}:  # A run folder.
+        names = {entry.name for entry in entries}
+        is_run = {"recipe.toml", "splits.csv"} <= names
+        if parts and (is_run or SORTED_MARK in names):
             return
         found = False
         for entry in entries:

@@ -59,8 +59,8 @@ def describe_aided(judged: Iterable[Sample]) -> list[str]:
     if not aided:
         return []
     return [
-        f"{aided} held-out labels were given beside a model's guess. Any wrong guess that was accepted "
-        "flatters the score."
+        f"{aided} held-out labels came from a model, or were given beside its guess. Any wrong guess that "
+        "was accepted flatters the score."
     ]
 
 

@@ -62,6 +62,8 @@ def plain_title(title: str) -> str:
 def read_table(path: Path, finder: FileFinder) -> Table:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a labels file.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise UserError(f"{path} is a workbook. Save its sheet as CSV (in Excel, choose 'CSV UTF-8').")
     text = read_text(path)
     delimiter, column, start = _find_file_column(path, text, finder)
     header, first_line = _header(start, column, finder)

@@ -116,8 +116,8 @@ class Train(Settings):
     epochs: Count = Field(default=10, description="Passes over the strategy's images.")
     min_steps: Count | None = Field(
         default=None,
-        description="An epoch repeats its images until it has this many steps. By default, what gives the "
-        "stage 200, but at most 20.",
+        description="An epoch repeats its images until it has this many steps. By default, that is enough "
+        "for 200 steps in the whole stage, but at most 20 an epoch.",
     )
     schedule: Literal["cosine", "constant"] = Field(
         default="cosine", description="`cosine` or `constant` rate."

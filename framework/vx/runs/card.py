@@ -66,6 +66,8 @@ def model_path(run: str | os.PathLike[str]) -> Path:
     file = path / "model.safetensors" if path.is_dir() else path
     if file.suffix == ".onnx":
         raise UserError(f"An ONNX file can only predict. Give the run folder that {path} came from.")
+    if file.suffix == ".toml":
+        raise UserError(f"{path} is a recipe. Give the folder of a run of it, which `vx list runs` shows.")
     if file.is_file():
         return file
     if (path / "recipe.toml").is_file():

@@ -65,7 +65,7 @@ def complete(
         return decision
     if others < (needed := groups_needed(settings.recall)):
         data.remark(
-            f"The threshold may catch less than {settings.recall:.4g}. That takes {needed} held-out images, "
-            f"or groups, other than '{settings.normal}', and there are {others}."
+            f"The threshold may catch less than {settings.recall:.4g}. To be sure, it needs {needed} "
+            f"images or groups that aren't '{settings.normal}', and there are {others}."
         )
     return decision.catching(settings.recall, settings.normal, judged.logits, judged.labels, others)

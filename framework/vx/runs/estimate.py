@@ -20,14 +20,14 @@ def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, 
     groups, advice = setup.data.splits.groups, []
     if unjudged := len(setup.data.splits.parts["train"]) - len(found.labels):
         advice.append(
-            f"{unjudged} of the {unjudged + len(found.labels)} labels can't judge the model, since they were "
-            "taken from its guesses, its backbone has learnt them or they are alone in their class."
+            f"{unjudged} of the {unjudged + len(found.labels)} labels can't judge the model: "
+            f"{_why_unjudged(found, setup)}."
         )
     if len(found.pool_logits):
         advice.append(
-            f"On the labelled images alone it gets {scores.accuracy:.1%}. The estimate also counts its "
-            f"confidence on the {len(found.pool_logits)} others, since suggested images are harder "
-            "than most. So does balanced accuracy, but not the counts by class."
+            f"On the labelled images alone it gets {scores.accuracy:.1%}, and the counts by class are of "
+            "those. They may not be typical, so the estimates also use its confidence on the "
+            f"{len(found.pool_logits)} others."
         )
     if scenes != groups and (by_group := on_folds(setup, groups)):
         easier, easier_balanced = _estimates(by_group, decision)
@@ -45,6 +45,18 @@ def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, 
         balanced_interval=[balanced.low, balanced.high],
         advice=advice + _about_labels(found, plain, setup, scenes),
     )
+
+
+def _why_unjudged(found: OnFolds, setup: Setup) -> str:
+    aided = sum(sample.own_label is None for sample in setup.data.splits.parts["train"])
+    reasons = []
+    if aided:
+        reasons.append("they were taken from a model's guesses")
+    if found.lone_classes:
+        reasons.append("their class has no other image or group")
+    if setup.card.provenance.labeled:
+        reasons.append("its backbone has learnt them")
+    return ", or ".join(reasons)
 
 
 def _estimates(found: OnFolds, decision: Decision) -> list[Estimate]:
@@ -65,7 +77,9 @@ def _about_labels(found: OnFolds, plain: Estimate, setup: Setup, scenes: Names) 
     if plain.high - plain.low > WIDE and len(found.labels) < NEW_IMAGES / 2:
         advice.append("The labels are too few to say how good this model is.")
     if scarce:
-        advice.append(f"These classes have too few labels, or groups, to learn well: {some(scarce)}.")
+        labelled = data.groups("train")
+        unit = "labels" if len(set(labelled)) == len(labelled) else "labelled groups"
+        advice.append(f"These classes have too few {unit} to learn well: {some(scarce)}.")
     halved = on_folds(setup, scenes, halved=True)
     change = gain(halved, found, data.target) if halved else None
     if change and change.value >= WORTHWHILE:

@@ -117,8 +117,7 @@ class Screening(OperatingPoint):
             low, high = self.specificity_interval
             remarks.append(
                 f"Specificity: {self.specificity:.1%} ({low:.1%} to {high:.1%}), so "
-                f"{1 - self.specificity:.1%} of {self.normal} raises a false alarm "
-                f"({plural(self.false_alarms, 'image')})"
+                f"{plural(self.false_alarms, 'image')} of {self.normal} would raise a false alarm"
             )
         return remarks
 
@@ -215,7 +214,9 @@ class Scores:
         if self.tags:
             remarks = [f"Images whose tags are all right: {self.accuracy:.1%}"]
         if self.rejected is not None:
-            remarks.append(f"Rejected as unknown, and scored by their best guess: {self.rejected:.1%}")
+            remarks.append(
+                f"It answers unknown for {self.rejected:.1%}; the scores use its best guess for those"
+            )
         return remarks + (self.operating_point.remarks() if self.operating_point else [])
 
     def warnings(self) -> list[str]:

@@ -185,7 +185,7 @@ def _is_learnt(
     by_name = [sample.group in names and not known for sample, known in zip(samples, by_look, strict=True)]
     if any(by_look):
         note(
-            f"The model was trained on {sum(by_look)} of these {len(samples)} images, or on their like.",
+            f"The model was trained on {sum(by_look)} of these {len(samples)} images, or on similar shots.",
             "yellow",
         )
     if any(by_name):

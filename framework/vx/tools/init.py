@@ -8,7 +8,7 @@ from statistics import median
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from vx.arguments import checked
-from vx.console import duration, note
+from vx.console import command_line, duration, note
 from vx.data.dataset import describe_counts
 from vx.data.folders import read_folder
 from vx.data.layouts import Layout
@@ -50,17 +50,20 @@ def init(
     With `small`, the default model teaches a much faster one, for those minutes if they are given.
     With a `normal` class, the model gets a threshold that catches a share `recall` of everything else.
     """
-    if recall is not None and (normal is None or not 0 < recall < 1):
-        raise UserError(
-            "--recall is a share between 0 and 1, and needs --normal: --normal good --recall 0.95"
-        )
+    if recall is not None and not 0 < recall < 1:
+        raise UserError("--recall is a share above 0 and below 1. For 95%, write 0.95.")
+    if recall is not None and normal is None:
+        raise UserError("--recall needs --normal, as in: --normal good --recall 0.95")
     if minutes is not None and not (pretrained and 0 < minutes < math.inf):
         raise UserError("--minutes is a number above 0, and doesn't go with --from-scratch.")
     if small and not pretrained:
         raise UserError("--small needs a pretrained teacher, so it doesn't go with --from-scratch.")
     target = Path(out).expanduser()
     if os.path.lexists(target):
-        raise UserError(f"{target} already exists. Remove it, or choose another --out.")
+        raise UserError(
+            f"{target} already exists. To train on your latest labels: {command_line('run', target)}\n"
+            "For a new recipe, remove it or choose another --out."
+        )
     given = {"root": folder, "labels": labels, "unlabeled": unlabeled}
     paths = {key: Path(path).expanduser().resolve() for key, path in given.items() if path}
     dataset = read_folder(

@@ -87,7 +87,7 @@ class Predictor(ABC):
         answers = [*self.classes, unknown, *([none] if none else [])]
         sorter = Sorter(home, answers, lambda label: self.target.classes_in(label) or [label])
         given = images if isinstance(images, list | tuple) else [images]
-        sorter.check_inputs(Path(each) for each in given if isinstance(each, str | os.PathLike))
+        sorter.keep_apart_from(Path(each) for each in given if isinstance(each, str | os.PathLike))
         return sorter
 
     @checked

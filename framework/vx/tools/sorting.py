@@ -5,13 +5,15 @@ import os
 import re
 import shutil
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
 from vx.data.decode import Source
-from vx.errors import UserError
-from vx.files import PARTIAL, atomic
+from vx.data.scan import SORTED_MARK
+from vx.errors import UserError, some
+from vx.files import PARTIAL, atomic, write_text
 
 # What a file system would obey or refuse. Windows also keeps some names for devices.
 UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^\.|[. ]$')
@@ -28,6 +30,8 @@ class Sorter:
         self._folders = _folder_names(answers)
         self._taken: set[Path] = set()
         self._next_number: dict[Path, int] = {}
+        self._counts = Counter[str]()
+        self._earlier: defaultdict[str, list[Path]] = defaultdict(list)  # The files that are there, by name.
         if os.path.lexists(self._home) and not self._home.is_dir():
             raise UserError(f"--copy-to names a folder, and {home} is a file.")
         for name in self._folders.values():
@@ -35,12 +39,19 @@ class Sorter:
                 raise UserError(f"{self._home / name} is a link, so copies would land elsewhere. Remove it.")
             for partial in (self._home / name).glob(f".{'[0-9a-f]' * 32}{PARTIAL}"):
                 partial.unlink()
+            for file in (self._home / name).glob("*"):
+                self._earlier[file.name].append(file)
 
-    def check_inputs(self, paths: Iterable[Path]) -> None:
-        for path in paths:
+    def keep_apart_from(self, inputs: Iterable[Path]) -> None:
+        """Inside an input folder, the copies are marked, so that they aren't read as new images."""
+        for path in inputs:
             if path.resolve() == self._home or self._is_sorted(path):
                 raise UserError(
                     f"The copies would land among the images of {path}. Choose another --copy-to."
+                )
+            if self._home.is_relative_to(path.resolve()) and not any(self._home.glob("*")):
+                write_text(
+                    self._home / SORTED_MARK, "vx passes over this folder when it reads the one above.\n"
                 )
 
     def without_copies(self, sources: Iterable[Source]) -> Iterator[Source]:
@@ -52,13 +63,25 @@ class Sorter:
                 yield source
 
     def copy(self, file: Path, label: str) -> None:
-        for name in self._classes_in(label):
-            try:
-                self._copy(file, self._home / self._folders[name] / file.name)
-            except OSError as error:
-                raise UserError(
-                    f"Can't copy {file}: {error.strerror}. Run the command again to go on."
-                ) from error
+        folders = [self._folders[name] for name in self._classes_in(label)]
+        try:
+            for earlier in self._earlier.get(file.name, ()):
+                if earlier.parent.name not in folders and filecmp.cmp(file, earlier, shallow=False):
+                    raise UserError(
+                        f"{file} is already in {earlier.parent}, but its answer is now '{label}'. Choose a "
+                        "new --copy-to, so that no image ends up under two answers."
+                    )
+            for folder in folders:
+                self._copy(file, self._home / folder / file.name)
+        except OSError as error:
+            raise UserError(
+                f"Can't copy {file}: {error.strerror}. Run the command again to go on."
+            ) from error
+        self._counts.update(folders)
+
+    def describe(self) -> str:
+        counts = some((f"{name}: {count}" for name, count in self._counts.most_common()), 12)
+        return f"Copies are in {self._home} ({counts or 'none'})."
 
     def _copy(self, file: Path, wanted: Path) -> None:
         for number in count(self._next_number.get(wanted, 1)):

@@ -14,6 +14,8 @@ from vx.recipe.schema import Augment
 from vx.training.strategy import Strategy
 from vx.training.task import Task
 
+STRONG = Augment(rotate=30, shear=15, shift=0.15, distort=2, cutout=0.5)
+
 
 def mlp(*widths: int) -> nn.Sequential:
     """A projection head. Each hidden layer is Linear, BatchNorm and ReLU."""
@@ -46,15 +48,15 @@ class SemiSupervised(Strategy):
         self,
         model: Model,
         task: Task,
-        loss: nn.Module,
-        ratio: float,
-        weight: float,
-        decay: float,
-        strong: Augment,
+        loss: nn.Module | None = None,
+        ratio: float = 7,
+        weight: float = 1,
+        decay: float = 0.999,
+        strong: Augment = STRONG,
     ) -> None:
         super().__init__(model, task)
         task.require_unlabeled()
-        self.loss, self.ratio, self.weight = loss, ratio, weight
+        self.loss, self.ratio, self.weight = loss or nn.CrossEntropyLoss(), ratio, weight
         self.strong = task.augment.model_copy(
             update={key: getattr(strong, key) for key in strong.model_fields_set}
         )

@@ -21,6 +21,6 @@ class AutoHead(vx.HeadStrategy):
         shares = [f"{space} {share:.0%}" for space, share in head.by_space.items() if share >= 0.005]
         text = f"The head chose: {', '.join(shares)}."
         if len(self.task.unlabeled):
-            text += f" {head.unlabeled_share:.0%} of it learnt through the unlabelled images."
+            text += f" {head.unlabeled_share:.0%} of it averages over similar images, labelled or not."
         self.note(text)
         return head.weight, head.bias

@@ -177,3 +177,14 @@ def test_two_columns_that_name_images_get_a_question_and_unused_ones_a_note():
     Path("labels.csv").write_text("file,label,lot,split\n1,x,a,train\n2,x,b,Test\n3,y,c,")
     dataset = vx.read_folder(root, labels="labels.csv")
     assert [sample.name for sample in dataset.test] == ["2.png"] and "Not used: lot." in dataset.notes[0]
+
+
+def test_likely_slips_are_pointed_out_and_still_count():
+    labels = ["daisy", "daisy", "dais", "?", "rose", "part1", "part1", "part2"]
+    Path("flowers").mkdir()
+    for number in range(len(labels)):
+        Path(f"flowers/{number}.png").touch()
+    Path("l.csv").write_text("file,label\n" + "".join(f"{n}.png,{label}\n" for n, label in enumerate(labels)))
+    dataset = vx.read_folder("flowers", labels="l.csv")
+    assert set(dataset.classes) == set(labels) and len(dataset.notes) == 2
+    assert "'?' counts as a class" in dataset.notes[0] and "'dais'. Did you mean 'daisy'?" in dataset.notes[1]

@@ -180,3 +180,27 @@ def test_sorting_never_overwrites_stays_inside_and_can_be_repeated(trained):
     vx.load(trained).predict(["odd.png"], min_confidence=1, copy_to="out")
     assert Path("out/unknown/odd.png").is_file()
     assert "would land among" in cli("predict", trained.folder, "new", "--copy-to", "new").err
+
+
+def test_sorting_again_with_other_answers_puts_no_image_in_two_folders(trained):
+    write_photos("new", 2, start=100, flat=True)
+    assert "red: 2" in cli("predict", trained.folder, "new", "--copy-to", "sorted", "--always-answer").err
+    outcome = cli("predict", trained.folder, "new", "--copy-to", "sorted", "--min-confidence", 1)
+    assert outcome.code == 2 and "under two answers" in " ".join(outcome.err.split())
+    assert len(list(Path("sorted").glob("*/*"))) == 6
+
+
+def test_copies_among_the_originals_are_not_read_as_further_images(trained):
+    write_photos("new", 2, start=100, flat=True)
+    vx.load(trained).predict("new", copy_to="new/sorted", always_answer=True)
+    assert len(vx.read_folder("new").samples()) == 6 == len(vx.read_folder("new/sorted").train)
+
+
+def test_predictions_given_as_labels_train_but_judge_nothing_until_they_are_checked(trained, photos):
+    cli("predict", trained.folder, photos, "--always-answer", "--out", "answers.csv")
+    header, *rows = Path("answers.csv").read_text().splitlines()
+    checked = [row.rpartition(",")[0] + "," for row in rows[::2]]
+    Path("answers.csv").write_text("\n".join([header, *checked, *rows[1::2]]))
+    recipe = tiny_recipe(photos, "linear_probe", split={"validation": 0, "test": 0})
+    result = vx.run(recipe, {"dataset.labels": "answers.csv"}).result
+    assert result["images"]["train"] == 60 and result["cross_validation"]["images"] == 30
