@@ -46,7 +46,7 @@ def test_a_labels_file_as_people_save_it(text):
         (b"file,label\na.png,x\n\nz.png,x", "line 4: there is no image 'z.png'"),
         (b"file,label\na.png,x\na,y", "line 3: 'a' is 'y', but 'x' on line 2"),
         (b"file,label\n1.png,x", "line 2: '1.png' could be p/1.png or q/1.png"),
-        (b"file,label\na.png,cat\np/1.png,Cat", "line 3: 'Cat' is 'cat' on line 2"),
+        (b"file,label\na.png,cat\np/1.png,Cat", "line 3: it has 'Cat', but line 2 has 'cat'"),
         (b"file,label\na.png,fish, chips", "line 2: more cells"),
         (b'file,label\na.png,"x\np/1.png,y', "Check the quotes"),
         (b"file,label\ngone/a.png,x", "there is no image 'gone/a.png'"),

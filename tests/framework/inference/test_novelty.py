@@ -77,7 +77,7 @@ def test_evaluate_scores_the_best_guess_and_gives_the_rejected_share(model, mixe
     (mixed / "noise/0.png").rename(mixed / guess / "noise.png")
     found = vx.evaluate(model, mixed)
     assert found["accuracy"] == 1 and found["rejected"] == pytest.approx(1 / 13)
-    assert "Rejected as unknown" in cli("evaluate", model.folder, mixed).out
+    assert "It answers unknown for" in cli("evaluate", model.folder, mixed).out
 
 
 def test_the_onnx_graph_gives_the_same_verdicts(model, mixed):

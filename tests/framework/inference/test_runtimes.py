@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 import vx
-from helpers import cli, read_csv, shell, tiny_recipe, write_recipe
+from helpers import cli, picture, read_csv, shell, tiny_recipe, write_recipe
 from vx.components.options import options_of
 from vx.components.outline import read_outline
 from vx.components.registry import REGISTRIES
@@ -63,18 +65,25 @@ def run(compiled, monkeypatch):
 def test_a_compiled_network_gives_torchs_features_whatever_the_batch(run, photos):
     classifier, files = vx.load(run, precision="float32"), sorted(photos.glob("*/1*.png"))
     assert isinstance(classifier.encoder.runtime, CompiledRuntime)
-    found = torch.stack([row for _, row in classifier.features(files)])
+    images = [Image.open(file) for file in files]  # The files' features are in the cache.
+    found = torch.stack([row for _, row in classifier.features(images)])
     samples = [vx.Sample(str(file), file) for file in files]
     pixels = vx.Images.of(PixelCache(samples, 96), samples).read()
     expected = classifier.model.features(pixels.permute(0, 3, 1, 2) / 255)
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
     usual = vx.load(run)
-    assert usual.predict(files) == [usual.predict(file)[0] for file in files]
+    assert usual.predict(images) == [usual.predict(image)[0] for image in images]
 
 
-def test_predict_needs_no_torch_and_gives_the_answers_that_were_scored(run, photos):
+def test_predict_needs_no_torch_and_gives_the_answers_that_were_scored(run, photos, compiled):
     scored = read_csv(run.folder / "predictions.csv")
-    out, modules = watched("predict", run.folder, *(photos / row["file"] for row in scored), "--json")
+    command = "predict", run.folder, *(photos / row["file"] for row in scored), "--json"
+    vx.embed(run, photos)
+    cached, modules = watched(*command)
+    assert "openvino" not in modules
+    shutil.rmtree(compiled[1] / "embeddings")
+    out, modules = watched(*command)
+    assert out == cached
     assert "openvino" in modules and "torch" not in modules
     found = [json.loads(line)["top"][0] for line in out.splitlines()]
     assert [top["label"] for top in found] == [row["predicted"] for row in scored]
@@ -91,10 +100,11 @@ def test_the_quick_commands_need_no_torch(run, photos):
 
 
 def test_a_damaged_network_in_the_cache_is_compiled_again(run, photos, compiled):
-    expected = vx.load(run).predict(photos / "red/0.png")
+    image = np.asarray(picture(2, 0))  # A file's features would be in the cache.
+    expected = vx.load(run).predict(image)
     for blob in compiled[1].rglob("*.blob"):
         blob.write_bytes(blob.read_bytes()[:-9] + bytes(9))
-    assert vx.load(run).predict(photos / "red/0.png") == expected
+    assert vx.load(run).predict(image) == expected
 
 
 def test_a_model_that_cant_be_compiled_runs_in_torch(photos, monkeypatch, capsys):

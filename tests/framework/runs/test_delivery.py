@@ -74,7 +74,7 @@ def test_an_operating_point_from_init_to_predict():
     new = write_overlapping("new", {"good": 150, "crack": 100, "dent": 100}, 1)
     assert "Did you mean" in cli("init", folder, "--normal", "Good").err
     assert "--normal" in cli("init", folder, "--recall", 0.9).err
-    assert "between 0 and 1" in cli("init", folder, "--normal", "good", "--recall", 95).err
+    assert "write 0.95" in cli("init", folder, "--normal", "good", "--recall", 95).err
     assert cli("init", folder, "--normal", "good", "--recall", 0.95).code == 0
     settings = ["--set", "model=pixels", "--set", "train.image_size=4", "--set", "split.find_groups=false"]
     assert "false alarm" in cli("run", "recipe.toml", "--out", "run", *settings).out

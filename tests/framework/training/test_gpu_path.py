@@ -186,7 +186,7 @@ def test_scores_are_true_float32_whatever_the_caller_allowed(trained, photos, sh
         "model.model.backbone.register_forward_hook(lambda *_: print(*(k.fp32_precision for k in kinds)));"
         f"print(model.predict('{photos}/red/0.png')[0].confidence, torch.backends.fp32_precision)"
     )
-    during, after = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    *_, during, after = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert set(during.split()) <= {"ieee", "none"}
     assert after == f"{vx.load(trained).predict(photos / 'red/0.png')[0].confidence} {shortcut}"
 
