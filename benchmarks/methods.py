@@ -80,11 +80,11 @@ def percent(scores):
     return f"{100 * fmean(scores):.1f}{spread}"
 
 
-def measure(name, method, seeds, work):
+def measure(name, method, seconds, seeds, work):
     trial = train(name, method, 0, 4, work).metrics()
     ends = {line["epoch"]: line["seconds"] for line in trial if line["stage"] == trial[0]["stage"]}
     seconds_an_epoch = (ends[3] - ends[1]) / 2  # The first has the warm-up, and the last the validation.
-    epochs = round(SETS[name][3] / seconds_an_epoch)
+    epochs = round(seconds / seconds_an_epoch)
     runs = [train(name, method, seed, epochs, work) for seed in range(seeds)]
     stages = [run.result["stages"] for run in runs]
     before = [each[0]["before"] for each in stages]
@@ -101,11 +101,12 @@ def main():
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--methods", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, help="For each run, in place of the set's own.")
     options = parser.parse_args()
     print_row("Set", "Method", "Epochs", "Seconds", "Untrained, on validation", "Validation", "Test")
     for name in options.sets:
         for method in options.methods or SETS[name][1]:
-            measure(name, method, options.seeds, options.work)
+            measure(name, method, options.seconds or SETS[name][3], options.seeds, options.work)
 
 
 if __name__ == "__main__":
