@@ -36,7 +36,8 @@ def time_steps(home, cache):
         made.unlink()
     shutil.rmtree(home / "runs", ignore_errors=True)
     (home / "one").mkdir(exist_ok=True)
-    shutil.copy(next(home.glob("photos/*/*")), home / "one/1.jpg")
+    # With other bytes than its original, so that it isn't in the cache.
+    (home / "one/1.jpg").write_bytes(next(home.glob("photos/*/*")).read_bytes() + b"new")
     seconds("suggest one --count 1 --out one.csv")  # Compiles the network.
     seconds("audit photos --quick", is_cold=False)  # Reads the files into the system's cache.
     times = {"The timm loop": measure("-c", LOOP, cpu_precision(), folder=home).seconds}

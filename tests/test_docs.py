@@ -102,9 +102,9 @@ def test_the_guide_to_a_small_model(tiny_default, monkeypatch):
     pytest.importorskip("onnxruntime")
     student = {"architecture": "test_resnet.r160_in1k", "image_size": 16}
     monkeypatch.setattr(planning, "_candidates", lambda: {"student": student})
-    write_labelled("scans", "train", 60)
-    write_labelled("new-scans", "test", 2, start=100)
-    assert run_commands("guides/small-model.md") == 4 and vx.load("model.onnx").classes[0] == "Crack"
+    write_photos("food", 20)
+    picture(0, 100).save("0001.jpg")
+    assert run_commands("guides/small-model.md") == 4 and vx.load("model.onnx").classes[0] == "blue"
 
 
 def test_the_notebook(tiny_default, capsys):
