@@ -28,6 +28,7 @@ from vx.targets.tags import NO_TAGS, join_tags, split_tags
 NO_CLASS_TITLES = ("unlabeled", "unlabelled")
 YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
 PREDICTION_TITLES = ["file", "label", "confidence"]
+CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")  # As vx writes it, or a spreadsheet saves it.
 MAX_PROBLEMS = 10
 SPLIT_TITLES = ("split", "set", "subset", "partition")
 CHOOSE = "name it with --label-column, or dataset.label_column"
@@ -243,7 +244,7 @@ def _fill(sheet: Sheet, finder: FileFinder) -> None:
         found = finder.find(file)
         if len(found) == 1:
             problem = _enter(sheet, found[0], row, classes, group) or _misspelt(spellings, classes, row)
-            if no_answer and sheet.label_columns == [1] and classes and row[2]:  # As in PREDICTION_TITLES.
+            if no_answer and sheet.label_columns == [1] and classes and CONFIDENCE.fullmatch(row[2]):
                 sheet.predicted.add(found[0])
         elif len(found) > 1:
             problem = (

@@ -48,9 +48,8 @@ def estimated(scores: Scores, found: OnFolds, decision: Decision, setup: Setup, 
 
 
 def _why_unjudged(found: OnFolds, setup: Setup) -> str:
-    aided = sum(sample.own_label is None for sample in setup.data.splits.parts["train"])
     reasons = []
-    if aided:
+    if any(sample.own_label is None for sample in setup.data.splits.parts["train"]):
         reasons.append("they were taken from a model's guesses")
     if found.lone_classes:
         reasons.append("their class has no other image or group")
