@@ -6,32 +6,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vx.data.columns import (
+    CHOOSE,
+    YES,
+    find_column,
+    find_label_columns,
+    find_split_column,
+    find_tick_columns,
+    usual_group_columns,
+)
 from vx.data.dataset import Sample, clean
 from vx.data.entries import REVIEW, REVIEWS, SOURCE, Entry, is_a_source
 from vx.data.finder import FileFinder
 from vx.data.layouts import SPLIT_NAMES
 from vx.data.slips import describe_slips
 from vx.data.table import (
-    GROUP_TITLE,
-    GROUP_WORDS,
-    LABEL_TITLES,
     TAGS_TITLE,
     Row,
     Table,
     plain_title,
     read_table,
 )
-from vx.data.tagging import SETTING, are_several, look_like_tags
+from vx.data.tagging import SETTING, look_like_tags
 from vx.errors import UserError, did_you_mean, plural, some
 from vx.targets.tags import NO_TAGS, join_tags, split_tags
 
 NO_CLASS_TITLES = ("unlabeled", "unlabelled")
-YES, NO = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
 PREDICTION_TITLES = ["file", "label", "confidence"]
 CONFIDENCE = re.compile(r"0[.,]\d+|1([.,]0+)?")  # As vx writes it, or a spreadsheet saves it.
 MAX_PROBLEMS = 10
-SPLIT_TITLES = ("split", "set", "subset", "partition")
-CHOOSE = "name it with --label-column, or dataset.label_column"
 
 
 @dataclass
@@ -74,16 +77,16 @@ def read_sheet(
     table = read_table(path, finder)
     own = {table.title(c): c for c in range(table.width) if table.title(c) in (SOURCE, REVIEW)}
     others = [column for column in range(table.width) if column not in (table.file_column, *own.values())]
-    columns = _tick_columns(table, others, tags)
+    columns = find_tick_columns(table, others, tags)
     if label_column is not None:
-        if (chosen := _find_column(table, others, label_column)) is None:
+        if (chosen := find_column(table, others, label_column)) is None:
             titles = map(table.title, others)
             raise UserError(f"{path} has no column '{label_column}'. {did_you_mean(label_column, titles)}")
         columns = [chosen]
     others = [column for column in others if column not in columns]
-    usual, split = _usual_group_columns(table, others), _split_column(table, others)
-    groups = next(iter(usual), None) if group_column is None else _find_column(table, others, group_column)
-    columns = columns or _label_columns(table, [c for c in others if c not in (groups, split, *usual)])
+    usual, split = usual_group_columns(table, others), find_split_column(table, others)
+    groups = next(iter(usual), None) if group_column is None else find_column(table, others, group_column)
+    columns = columns or find_label_columns(table, [c for c in others if c not in (groups, split, *usual)])
     sheet = Sheet(table, columns, groups, split, own)
     if not columns and groups is None and split is None:
         raise UserError(f"{path} names the images, but its label column is missing. Add one called 'label'.")
@@ -111,79 +114,6 @@ def read_sheet(
         )
     _fill(sheet, finder)
     return sheet
-
-
-def _are_ticks(table: Table, column: int) -> bool:
-    return all(row[column].casefold() in YES | NO for row in table.rows)
-
-
-def _tick_columns(table: Table, columns: list[int], are_tags: bool | None) -> list[int]:
-    """Those that are classes, whatever their titles. Unless they are tags, each row has just one 1."""
-    ticks = [
-        column
-        for column in columns
-        if table.header
-        and table.title(column)
-        and _are_ticks(table, column)
-        and any(row[column] for row in table.rows)
-    ]
-    has_label = any(
-        plain_title(table.title(c)) in set(LABEL_TITLES) - {TAGS_TITLE} for c in set(columns) - set(ticks)
-    )
-    if len(ticks) < 2 or has_label or len(table.rows) < 2:
-        return []
-    filled = (row for row in table.rows if any(row[column] for column in ticks))
-    is_one_each = all(sum(row[c].casefold() in YES for c in ticks) == 1 for row in filled)
-    if are_tags is None and len(ticks) > 2:  # Two may well be a label and a flag.
-        are_tags = are_several([sum(row[c].casefold() in YES for c in ticks) for row in table.rows])
-    return ticks if are_tags or is_one_each else []
-
-
-def _split_column(table: Table, columns: list[int]) -> int | None:
-    titled = (column for column in columns if plain_title(table.title(column)) in SPLIT_TITLES)
-    return next((c for c in titled if _are_splits(table, c)), None)
-
-
-def _are_splits(table: Table, column: int) -> bool:
-    """One odd cell mustn't send the test images into training. But a file's only column may hold classes."""
-    cells = {row[column].casefold() for row in table.rows} - {""}
-    return cells <= SPLIT_NAMES.keys() or (table.width > 2 and not cells.isdisjoint(SPLIT_NAMES))
-
-
-def _find_column(table: Table, columns: list[int], title: str) -> int | None:
-    same = [
-        column
-        for column in columns
-        if title and clean(table.title(column)).casefold() == clean(title).casefold()
-    ]
-    return next(iter(same), None)
-
-
-def _usual_group_columns(table: Table, columns: list[int]) -> list[int]:
-    found = {c: match[1] for c in columns if (match := GROUP_TITLE.fullmatch(plain_title(table.title(c))))}
-    return sorted(found, key=lambda column: GROUP_WORDS.index(found[column]))
-
-
-def _label_columns(table: Table, columns: list[int]) -> list[int]:
-    for title in LABEL_TITLES:
-        known = [column for column in columns if plain_title(table.title(column)) == title]
-        if len(known) > 1:
-            raise UserError(f"{table.path}: two columns are called '{title}'. Rename one.")
-        if known:
-            return known
-    if table.header and len(columns) > 1:
-        columns = [column for column in columns if table.title(column)]  # pandas writes its index untitled.
-    if len(columns) < 2:
-        return columns
-    if table.header and all(_are_ticks(table, column) for column in columns):
-        return columns
-    filled = [column for column in columns if any(row[column] for row in table.rows)]
-    if len(filled) == 1 and not table.header:
-        return filled
-    raise UserError(
-        f"{table.path}: which column holds the labels? "
-        f"It has {some(map(table.title, columns), 20)}; {CHOOSE}."
-    )
 
 
 def _classes_in(sheet: Sheet, row: Row) -> list[str]:
